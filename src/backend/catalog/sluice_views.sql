@@ -1,0 +1,42 @@
+/*
+ * Sluice's system views and function privileges
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/catalog/sluice_views.sql
+ *
+ * initdb reads this file in single-user -j mode, where a semicolon followed
+ * by a blank line ends a command, even inside a comment or a string.
+ */
+
+CREATE VIEW edb_all_resource_groups AS
+    SELECT
+        G.rgrpname AS group_name,
+        coalesce(M.members, 0) AS active_processes,
+        G.rgrpcpuratelimit AS cpu_rate_limit,
+        G.rgrpcpuratelimit / M.shares AS per_process_cpu_rate_limit,
+        G.rgrpdirtyratelimit AS dirty_rate_limit,
+        G.rgrpdirtyratelimit / M.shares AS per_process_dirty_rate_limit
+    FROM edb_resource_group AS G
+        LEFT JOIN (SELECT groupid, members, greatest(busy_members, 1) AS shares
+                   FROM pg_stat_get_resource_group_members()) AS M
+            ON M.groupid = G.oid;
+
+CREATE VIEW pg_stat_resource_groups AS
+    SELECT * FROM pg_stat_get_resource_groups();
+
+CREATE VIEW pg_stat_resource_group_activity AS
+    SELECT
+        A.pid,
+        G.rgrpname AS group_name,
+        A.throttle_time
+    FROM pg_stat_get_resource_group_activity() AS A
+        LEFT JOIN edb_resource_group AS G ON G.oid = A.groupid;
+
+CREATE OR REPLACE FUNCTION pg_stat_reset_resource_group(group_name name DEFAULT NULL)
+    RETURNS void
+    LANGUAGE internal
+    CALLED ON NULL INPUT VOLATILE PARALLEL SAFE
+AS 'pg_stat_reset_resource_group';
+
+REVOKE EXECUTE ON FUNCTION pg_stat_reset_resource_group(name) FROM PUBLIC;

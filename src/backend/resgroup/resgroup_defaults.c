@@ -1,0 +1,234 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_defaults.c
+ *	  Role and database defaults that name a resource group.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/resgroup_defaults.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/edb_resource_group.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_db_role_setting.h"
+#include "commands/dbcommands.h"
+#include "nodes/makefuncs.h"
+#include "parser/scansup.h"
+#include "resgroup/resgroup_guc.h"
+#include "resgroup/resgroup_internal.h"
+#include "utils/array.h"
+#include "utils/rel.h"
+
+/* How many defaults an error lists for the client; the log gets them all */
+#define MAX_REPORTED_DEFAULTS 100
+
+typedef struct StoredDefault
+{
+	Oid			databaseid;
+	Oid			roleid;
+} StoredDefault;
+
+/* Set while we store a default ourselves, on nobody's authority but ours */
+static bool storing_default = false;
+
+static bool
+config_names_group(ArrayType *config, const char *name)
+{
+	List	   *settings;
+	List	   *values;
+	ListCell   *setting;
+	ListCell   *value;
+
+	TransformGUCArray(config, &settings, &values);
+	forboth(setting, settings, value, values)
+	{
+		if (strcmp(lfirst(setting), RESGROUP_SETTING) == 0)
+		{
+			truncate_identifier(lfirst(value), strlen(lfirst(value)), false);
+			return strcmp(lfirst(value), name) == 0;
+		}
+	}
+	return false;
+}
+
+static List *
+find_defaults(const char *name)
+{
+	Relation	catalog = table_open(DbRoleSettingRelationId, RowExclusiveLock);
+	SysScanDesc scan;
+	HeapTuple	tuple;
+	List	   *defaults = NIL;
+
+	scan = systable_beginscan(catalog, DbRoleSettingDatidRolidIndexId, true,
+							  NULL, 0, NULL);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_db_role_setting form = (Form_pg_db_role_setting) GETSTRUCT(tuple);
+		bool		isnull;
+		Datum		config = heap_getattr(tuple, Anum_pg_db_role_setting_setconfig,
+										  RelationGetDescr(catalog), &isnull);
+
+		if (!isnull && config_names_group(DatumGetArrayTypeP(config), name))
+		{
+			StoredDefault *stored = palloc_object(StoredDefault);
+
+			stored->databaseid = form->setdatabase;
+			stored->roleid = form->setrole;
+			defaults = lappend(defaults, stored);
+		}
+	}
+	systable_endscan(scan);
+	table_close(catalog, NoLock);
+
+	return defaults;
+}
+
+/* Make a default name the given group, or remove it if that is NULL. */
+static void
+store_default(Oid databaseid, Oid roleid, char *name)
+{
+	VariableSetStmt *stmt = makeNode(VariableSetStmt);
+
+	stmt->name = RESGROUP_SETTING;
+	stmt->kind = name ? VAR_SET_VALUE : VAR_RESET;
+	if (name)
+		stmt->args = list_make1(makeStringConst(name, -1));
+
+	storing_default = true;
+	PG_TRY();
+	{
+		AlterSetting(databaseid, roleid, stmt);
+	}
+	PG_FINALLY();
+	{
+		storing_default = false;
+	}
+	PG_END_TRY();
+}
+
+static char *
+describe_default(const StoredDefault *stored)
+{
+	char	   *role = OidIsValid(stored->roleid) ?
+		GetUserNameFromId(stored->roleid, true) : NULL;
+	char	   *database = OidIsValid(stored->databaseid) ?
+		get_database_name(stored->databaseid) : NULL;
+
+	if (role && database)
+		return psprintf(_("default of role %s in database %s"), role, database);
+	if (role)
+		return psprintf(_("default of role %s"), role);
+	if (database)
+		return psprintf(_("default of database %s"), database);
+	return _("default of all roles");
+}
+
+static char *
+describe_defaults(List *defaults, int max_listed)
+{
+	int			unlisted = list_length(defaults) - max_listed;
+	StringInfoData description;
+
+	initStringInfo(&description);
+	for (int i = 0; i < Min(list_length(defaults), max_listed); i++)
+		appendStringInfo(&description, "%s%s", i > 0 ? "\n" : "",
+						 describe_default(list_nth(defaults, i)));
+	if (unlisted > 0)
+		appendStringInfo(&description, _("\nand %d more (see server log for list)"),
+						 unlisted);
+	return description.data;
+}
+
+void
+resgroup_defaults_rename(const char *name, char *newname)
+{
+	List	   *defaults = find_defaults(name);
+
+	foreach_ptr(StoredDefault, stored, defaults)
+		store_default(stored->databaseid, stored->roleid, newname);
+}
+
+void
+resgroup_defaults_drop(const char *name, DropBehavior behavior)
+{
+	List	   *defaults = find_defaults(name);
+	char	   *for_client;
+	char	   *for_log;
+
+	if (defaults == NIL)
+		return;
+
+	for_client = describe_defaults(defaults, MAX_REPORTED_DEFAULTS);
+	for_log = describe_defaults(defaults, INT_MAX);
+
+	if (behavior == DROP_RESTRICT)
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop resource group \"%s\" because role or database defaults name it",
+					   name),
+				errdetail_internal("%s", for_client),
+				errdetail_log("%s", for_log),
+				errhint("Use DROP ... CASCADE to remove those defaults too."));
+
+	ereport(NOTICE,
+			errmsg_plural("drop cascades to %d default",
+						  "drop cascades to %d defaults",
+						  list_length(defaults), list_length(defaults)),
+			errdetail_internal("%s", for_client),
+			errdetail_log("%s", for_log));
+	foreach_ptr(StoredDefault, stored, defaults)
+		store_default(stored->databaseid, stored->roleid, NULL);
+}
+
+static bool
+is_our_setting(const char *setting)
+{
+	return setting != NULL && pg_strcasecmp(setting, RESGROUP_SETTING) == 0;
+}
+
+/* Must the current user leave stored values of this setting alone? */
+bool
+ResGroupDefaultIsProtected(const char *setting)
+{
+	return is_our_setting(setting) && !resgroup_assignment_may_leave();
+}
+
+/*
+ * Called before ALTER ROLE or ALTER DATABASE changes a default.  "setting" is
+ * NULL for RESET ALL, and "value" for any RESET.
+ */
+void
+ResGroupCheckDefaultChange(const char *setting, const char *value)
+{
+	Relation	unused;
+
+	if (!storing_default && ResGroupDefaultIsProtected(setting))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to change a default resource group"),
+				errdetail("Only roles with the %s privilege on parameter \"%s\" may change it.",
+						  "SET", RESGROUP_SETTING));
+
+	/* A concurrent DROP or RENAME must see this default, or we its effect. */
+	if (is_our_setting(setting) && value != NULL)
+		get_object_address(OBJECT_RESOURCE_GROUP,
+						   (Node *) makeString(pstrdup(value)), &unused,
+						   AccessShareLock, true);
+}
+
+/* A user who cannot leave a group must not escape it through a new role. */
+void
+ResGroupAssignNewRole(Oid roleid)
+{
+	Oid			groupid = resgroup_assignment_current();
+
+	if (OidIsValid(groupid) && !resgroup_assignment_may_leave())
+		store_default(InvalidOid, roleid, get_resource_group_name(groupid, true));
+}

@@ -1,0 +1,126 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_safepoint.c
+ *	  Where a member may sleep.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/resgroup_safepoint.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "catalog/pg_class_d.h"
+#include "catalog/pg_database_d.h"
+#include "resgroup/resgroup_internal.h"
+#include "storage/aio.h"
+#include "storage/ipc.h"
+
+/*
+ * Locks that others take in passing and expect to get at once.  A process
+ * holds one or two at a time; more than fit here would only go unprotected.
+ */
+#define MAX_BRIEF_LOCKS 8
+
+static const LOCALLOCK *brief_locks[MAX_BRIEF_LOCKS];
+static int	nbrief_locks = 0;
+
+static bool in_commit = false;
+
+static bool
+lock_is_brief(const LOCALLOCK *locallock)
+{
+	const LOCKTAG *tag = &locallock->tag.lock;
+
+	switch (tag->locktag_type)
+	{
+		case LOCKTAG_RELATION_EXTEND:
+		case LOCKTAG_DATABASE_FROZEN_IDS:
+		case LOCKTAG_PAGE:
+			return true;
+		case LOCKTAG_TUPLE:
+			/* only the locks of in-place updates */
+			return tag->locktag_field2 == RelationRelationId ||
+				tag->locktag_field2 == DatabaseRelationId;
+		default:
+			return false;
+	}
+}
+
+/* May report a lock twice, or the release of one that was never granted. */
+void
+ResGroupNoteLock(const LOCALLOCK *locallock, bool acquired)
+{
+	int			i = 0;
+
+	while (i < nbrief_locks && brief_locks[i] != locallock)
+		i++;
+
+	if (acquired)
+	{
+		if (i == nbrief_locks && i < MAX_BRIEF_LOCKS && lock_is_brief(locallock))
+			brief_locks[nbrief_locks++] = locallock;
+	}
+	else if (i < nbrief_locks)
+	{
+		brief_locks[i] = brief_locks[--nbrief_locks];
+		resgroup_throttle_retry();
+	}
+}
+
+/* From pre-commit on, NOTIFY may hold a lock that stops the whole cluster. */
+void
+resgroup_safepoint_set_committing(bool committing)
+{
+	in_commit = committing;
+}
+
+bool
+resgroup_safepoint_in_command(void)
+{
+	if (proc_exit_inprogress || !IsNormalProcessingMode())
+		return false;
+	return AmBackgroundWorkerProcess() || IsCommandInProgress();
+}
+
+bool
+resgroup_safepoint_reached(void)
+{
+	return INTERRUPTS_CAN_BE_PROCESSED() &&
+		resgroup_safepoint_in_command() &&
+		IsTransactionState() &&
+		!in_commit &&
+		!InitializingParallelWorker &&
+		!resgroup_wait_in_progress() &&
+		nbrief_locks == 0 &&
+		MyProc->delayChkptFlags == 0 &&
+		GetAwaitedLock() == NULL;
+}
+
+/* Check the rules against the lock manager's records, not against ours. */
+void
+resgroup_safepoint_assert(void)
+{
+#ifdef USE_ASSERT_CHECKING
+	HASH_SEQ_STATUS status;
+	LOCALLOCK  *locallock;
+
+	Assert(resgroup_safepoint_reached());
+	Assert(MyProc->waitLock == NULL);
+	Assert(!pgaio_have_staged());
+
+	hash_seq_init(&status, GetLockMethodLocalHash());
+	while ((locallock = hash_seq_search(&status)) != NULL)
+	{
+		const LOCKTAG *tag = &locallock->tag.lock;
+		bool		is_notify_lock = (tag->locktag_type == LOCKTAG_OBJECT &&
+									  tag->locktag_field2 == DatabaseRelationId &&
+									  tag->locktag_field3 == InvalidOid);
+
+		Assert(locallock->nLocks == 0 || !(lock_is_brief(locallock) || is_notify_lock));
+	}
+#endif
+}

@@ -1,0 +1,114 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_shmem.c
+ *	  The resource manager's shared memory.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/resgroup_shmem.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "resgroup/resgroup_guc.h"
+#include "resgroup/resgroup_internal.h"
+#include "storage/shmem.h"
+
+int			edb_max_resource_groups = 1024;
+
+ResGroupControl *ResGroupCtl;
+ResGroupSlot *ResGroupSlots;
+ResGroupProc *ResGroupProcs;
+ResGroupInheritance *ResGroupInheritances;
+HTAB	   *ResGroupSlotIndex;
+
+static Size
+slots_size(void)
+{
+	return mul_size(edb_max_resource_groups, sizeof(ResGroupSlot));
+}
+
+static Size
+procs_size(void)
+{
+	return mul_size(ResGroupNumProcs, sizeof(ResGroupProc));
+}
+
+static Size
+inheritances_size(void)
+{
+	return mul_size(max_worker_processes, sizeof(ResGroupInheritance));
+}
+
+static int
+index_entries(void)
+{
+	return Max(edb_max_resource_groups, 1);
+}
+
+Size
+ResGroupShmemSize(void)
+{
+	Size		size = sizeof(ResGroupControl);
+
+	size = add_size(size, slots_size());
+	size = add_size(size, procs_size());
+	size = add_size(size, inheritances_size());
+	return add_size(size, hash_estimate_size(index_entries(),
+											 sizeof(ResGroupSlotIndexEntry)));
+}
+
+static void *
+alloc_zeroed(const char *name, Size size)
+{
+	bool		found;
+	void	   *memory = ShmemInitStruct(name, size, &found);
+
+	/* Children inherit the pointers; there is no EXEC_BACKEND support. */
+	Assert(!found);
+	return memset(memory, 0, size);
+}
+
+void
+ResGroupShmemInit(void)
+{
+	HASHCTL		info = {
+		.keysize = sizeof(Oid),
+		.entrysize = sizeof(ResGroupSlotIndexEntry),
+	};
+
+	ResGroupCtl = alloc_zeroed("Resource Group Control", sizeof(ResGroupControl));
+	ResGroupSlots = alloc_zeroed("Resource Group Slots", slots_size());
+	ResGroupProcs = alloc_zeroed("Resource Group Processes", procs_size());
+	ResGroupInheritances = alloc_zeroed("Resource Group Workers", inheritances_size());
+	ResGroupSlotIndex = ShmemInitHash("Resource Group Index",
+									  index_entries(), index_entries(), &info,
+									  HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
+
+	pg_atomic_init_u64(&ResGroupCtl->catalog_generation, 0);
+	pg_atomic_init_u32(&ResGroupCtl->slots_in_use, 0);
+	pg_atomic_init_u32(&ResGroupCtl->pin_waiters, 0);
+
+	for (int i = 0; i < edb_max_resource_groups; i++)
+	{
+		ResGroupSlot *slot = &ResGroupSlots[i];
+
+		SpinLockInit(&slot->mutex);
+		pg_atomic_init_u32(&slot->version, 0);
+		pg_atomic_init_u32(&slot->pins, 0);
+		for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+			pg_atomic_init_u64(&slot->drawn[rate], 0);
+		dlist_init(&slot->queue);
+		resgroup_stats_init(slot);
+	}
+
+	for (int i = 0; i < ResGroupNumProcs; i++)
+	{
+		ResGroupProc *proc = &ResGroupProcs[i];
+
+		proc->waiting_for = RESGROUP_NOT_WAITING;
+		pg_atomic_init_u64(&proc->throttled_ns, 0);
+		pg_atomic_init_u64(&proc->workers_throttled_ns, 0);
+	}
+}

@@ -1,0 +1,120 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup.h
+ *	  The resource manager's hooks in the rest of the server.
+ *
+ * The inline functions sit on hot paths.  In a process that is in no group
+ * each costs one test.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/include/resgroup/resgroup.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RESGROUP_H
+#define RESGROUP_H
+
+#include <signal.h>
+
+#include "storage/buf.h"
+#include "storage/lock.h"
+#include "storage/sinval.h"
+#include "utils/snapshot.h"
+
+/* What a group can limit; indexes ResGroupLimitDefs[] */
+typedef enum ResGroupLimit
+{
+	/* rates */
+	RESGROUP_CPU,				/* charged in microseconds */
+	RESGROUP_DIRTY,				/* this and the other rates, in bytes */
+	RESGROUP_WAL,
+	RESGROUP_READ,
+	RESGROUP_TEMP,
+
+	RESGROUP_CONCURRENCY,
+	RESGROUP_QUEUE_TIMEOUT,
+} ResGroupLimit;
+
+#define RESGROUP_NUM_RATES		RESGROUP_CONCURRENCY
+#define RESGROUP_NUM_RESOURCES	(RESGROUP_CONCURRENCY + 1)
+#define RESGROUP_NUM_LIMITS		(RESGROUP_QUEUE_TIMEOUT + 1)
+
+/* What this process may use before it turns to its group again */
+extern PGDLLIMPORT int64 ResGroupBalance[RESGROUP_NUM_RATES];
+
+extern PGDLLIMPORT bool ResGroupSessionActive;
+extern PGDLLIMPORT volatile sig_atomic_t ResGroupInterruptPending;
+extern PGDLLIMPORT int ResGroupWorkerSlot;
+
+extern Size ResGroupShmemSize(void);
+extern void ResGroupShmemInit(void);
+extern void ResGroupInitSession(Snapshot snapshot);
+extern void ResGroupRegisterWorker(int worker_slot);
+extern void ResGroupReplayInvalidations(const SharedInvalidationMessage *msgs,
+										int nmsgs);
+
+extern void ProcessResGroupInterrupt(void);
+extern void ResGroupDeferInterrupts(void);
+extern void ResGroupResumeInterrupts(void);
+
+extern void ResGroupNoteLock(const LOCALLOCK *locallock, bool acquired);
+extern void ResGroupBeforeLockWait(void);
+extern void ResGroupAwaitPin(Buffer buffer);
+
+struct ExplainState;
+extern int64 ResGroupThrottledTime(void);
+extern void ResGroupExplainThrottleTime(struct ExplainState *es,
+										int64 throttled_before);
+
+/* out-of-line parts of the functions below */
+extern void resgroup_meter_refill(ResGroupLimit rate);
+extern void resgroup_session_start_command(void);
+extern void resgroup_session_first_snapshot(void);
+extern void resgroup_session_end_xact(void);
+
+/* defined by our patches, in postgres.c and bufmgr.c */
+extern bool IsCommandInProgress(void);
+extern bool BufferIsPinnedByMe(Buffer buffer);
+
+/*
+ * Count work against this process's group.  Never sleeps or fails, and leaves
+ * errno alone, so it is safe in a critical section.
+ */
+static inline void
+ResGroupCharge(ResGroupLimit rate, int64 amount)
+{
+	ResGroupBalance[rate] -= amount;
+	if (unlikely(ResGroupBalance[rate] < 0))
+		resgroup_meter_refill(rate);
+}
+
+static inline void
+ResGroupAtStartCommand(void)
+{
+	if (unlikely(ResGroupSessionActive))
+		resgroup_session_start_command();
+}
+
+static inline void
+ResGroupAtFirstSnapshot(void)
+{
+	if (unlikely(ResGroupSessionActive))
+		resgroup_session_first_snapshot();
+}
+
+static inline void
+AtEOXact_ResGroup(void)
+{
+	if (unlikely(ResGroupSessionActive))
+		resgroup_session_end_xact();
+}
+
+/* Could a lock of this type forbid sleeping?  The range makes it one test. */
+static inline bool
+ResGroupTracksLockType(LockTagType type)
+{
+	return type >= LOCKTAG_RELATION_EXTEND && type <= LOCKTAG_TUPLE;
+}
+
+#endif							/* RESGROUP_H */

@@ -1,0 +1,139 @@
+# Helpers for the TAP tests of resource groups.
+#
+# Time bounds are one-sided, so that a busy machine cannot fail them: work must
+# take at least as long as the limit says, and what must not wait is tested at
+# a limit so low that any wait would outlast the test.
+package ResGroupTest;
+
+use strict;
+use warnings FATAL => 'all';
+use Exporter 'import';
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
+
+our @EXPORT = qw(start_node spawn finish await await_event signal_session
+  seconds takes_at_least insert_pages group_stat process_cpu_seconds);
+
+my $sessions = 0;
+
+sub start_node
+{
+	my ($name, @settings) = @_;
+	my $node = PostgreSQL::Test::Cluster->new($name);
+	$node->init(allows_streaming => 1);
+	$node->append_conf(
+		'postgresql.conf', join "\n",
+		'shared_preload_libraries = pg_stat_statements',
+		'shared_buffers = 64MB',
+		'max_connections = 40',
+		'max_wal_size = 1GB',
+		'autovacuum = off',
+		'log_statement = none',
+		@settings);
+	$node->start;
+	$node->safe_psql(
+		'postgres', q{
+		CREATE EXTENSION pg_stat_statements;
+		CREATE EXTENSION test_resgroup;
+		CREATE TABLE pages (i integer, pad char(500)) WITH (fillfactor = 10);
+		GRANT ALL ON pages TO PUBLIC;});
+	return $node;
+}
+
+# A statement that dirties this many pages
+sub insert_pages
+{
+	my ($count) = @_;
+	return "INSERT INTO pages SELECT generate_series(1, $count), '';";
+}
+
+# Run a script in a session of its own, without waiting for it.
+sub spawn
+{
+	my ($node, $sql, $options) = @_;
+	my $session =
+	  { node => $node, name => 'session' . ++$sessions, out => '', err => '' };
+	my $connstr = join ' ', $node->connstr('postgres'),
+	  "application_name=$session->{name}", $options // '';
+	my $script = PostgreSQL::Test::Utils::tempdir() . '/script.sql';
+
+	append_to_file($script, $sql);
+	$session->{psql} = IPC::Run::start(
+		[ 'psql', '-XAtq', '-d', $connstr, '-f', $script ],
+		'>' => \$session->{out},
+		'2>' => \$session->{err},
+		IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+	return $session;
+}
+
+# Wait for a spawned session to end, and return its errors and notices.
+sub finish
+{
+	my ($session) = @_;
+	$session->{psql}->finish;
+	return $session->{err};
+}
+
+sub await
+{
+	my ($node, $condition) = @_;
+	$node->poll_query_until('postgres', "SELECT $condition")
+	  or die "timed out waiting for $condition";
+	return;
+}
+
+sub await_event
+{
+	my ($session, $event) = @_;
+	await(
+		$session->{node},
+		"EXISTS (SELECT FROM pg_stat_activity
+		 WHERE application_name = '$session->{name}' AND wait_event = '$event')");
+	return;
+}
+
+sub signal_session
+{
+	my ($session, $how) = @_;
+	$session->{node}->safe_psql(
+		'postgres',
+		"SELECT pg_${how}_backend(pid) FROM pg_stat_activity
+		 WHERE application_name = '$session->{name}' AND leader_pid IS NULL");
+	return;
+}
+
+sub seconds
+{
+	my ($work) = @_;
+	my $start = clock_gettime(CLOCK_MONOTONIC);
+	$work->();
+	return clock_gettime(CLOCK_MONOTONIC) - $start;
+}
+
+# The slack covers saved credit and one turn that is left unpaid.
+sub takes_at_least
+{
+	my ($minimum, $work, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return cmp_ok(seconds($work), '>=', $minimum - 0.1, $name);
+}
+
+sub group_stat
+{
+	my ($node, $group, $resource, $column) = @_;
+	return $node->safe_psql(
+		'postgres',
+		"SELECT $column FROM pg_stat_resource_groups
+		 WHERE group_name = '$group' AND resource = '$resource'");
+}
+
+sub process_cpu_seconds
+{
+	my ($pid) = @_;
+	return (split ' ', slurp_file("/proc/$pid/schedstat"))[0] / 1e9;
+}
+
+1;

@@ -1,0 +1,37 @@
+# Copyright (c) 2027, Sluice contributors
+
+test_install_libs += shared_module('test_resgroup',
+  files('test_bucket.c', 'test_safepoint.c'),
+  kwargs: pg_test_mod_args,
+)
+
+test_install_data += files('test_resgroup.control', 'test_resgroup--1.0.sql')
+
+tests += {
+  'name': 'resgroup',
+  'sd': meson.current_source_dir(),
+  'bd': meson.current_build_dir(),
+  'regress': {
+    'sql': ['bucket', 'ddl', 'membership'],
+    'runningcheck': false,
+  },
+  'isolation': {
+    'specs': ['ddl_against_members'],
+    'runningcheck': false,
+  },
+  'tap': {
+    'env': {
+      'enable_injection_points': get_option('injection_points') ? 'yes' : 'no',
+      'PG_ISOLATION_REGRESS': pg_isolation_regress.full_path(),
+    },
+    'tests': [
+      't/001_dirty_rate.pl',
+      't/002_sleepers.pl',
+      't/003_restart.pl',
+      't/004_safe_points.pl',
+      't/005_cpu_rate.pl',
+      't/006_borrowing.pl',
+      't/007_regress_throttled.pl',
+    ],
+  },
+}

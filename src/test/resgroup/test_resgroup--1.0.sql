@@ -1,0 +1,12 @@
+\echo Use "CREATE EXTENSION test_resgroup" to load this file. \quit
+
+CREATE FUNCTION test_bucket(seed bigint, rounds integer) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_debt_while(state text) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_debt_inside_wait() RETURNS text
+    AS 'MODULE_PATHNAME' LANGUAGE C;
+CREATE FUNCTION test_usleep(microseconds integer) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_spin(milliseconds integer) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL SAFE;
