@@ -40,3 +40,16 @@ CREATE OR REPLACE FUNCTION pg_stat_reset_resource_group(group_name name DEFAULT 
 AS 'pg_stat_reset_resource_group';
 
 REVOKE EXECUTE ON FUNCTION pg_stat_reset_resource_group(name) FROM PUBLIC;
+
+CREATE VIEW pg_stat_buffer_cleaner AS
+    SELECT
+        100 * pages_written::float8 / nullif(pages_written + dirty_victims, 0) AS cleaner_pct,
+        allocation_rate,
+        reserve,
+        reserve_target,
+        wakeups,
+        dirty_victims,
+        pages_written,
+        pages_written::float8 / nullif(writes, 0) AS pages_per_write,
+        stats_reset
+    FROM pg_stat_get_buffer_cleaner();

@@ -32,6 +32,12 @@ tests += {
       't/005_cpu_rate.pl',
       't/006_borrowing.pl',
       't/007_regress_throttled.pl',
+      't/008_assignment.pl',
+      't/009_write_paths.pl',
+      't/010_wal_read_temp.pl',
+      't/011_queue.pl',
+      't/012_statistics.pl',
+      't/013_pooler.pl',
     ],
   },
 }

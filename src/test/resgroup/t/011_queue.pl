@@ -1,0 +1,177 @@
+# max_concurrency and queue_timeout.
+use strict;
+use warnings FATAL => 'all';
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use ResGroupTest;
+use Test::More;
+
+my $node = start_node('main');
+$node->safe_psql(
+	'postgres', q{
+	CREATE RESOURCE GROUP g WITH (max_concurrency = 1);
+	CREATE TABLE arrivals (position serial, name text)});
+my $join = 'SET edb_resource_group = g;';
+
+sub occupy
+{
+	my $session = $node->background_psql('postgres', on_error_stop => 0);
+	$session->query_safe("$join BEGIN; SELECT 1");
+	return $session;
+}
+
+sub enqueue
+{
+	my ($sql) = @_;
+	my $session = spawn($node, "$join $sql");
+	await_event($session, 'ResourceGroupQueue');
+	return $session;
+}
+
+sub set_limits
+{
+	my ($limits) = @_;
+	$node->safe_psql('postgres', "ALTER RESOURCE GROUP g SET $limits");
+	return;
+}
+
+sub running_and_waiting
+{
+	return group_stat($node, 'g', 'concurrency', 'recent_rate, waiting');
+}
+
+sub no_place_lost
+{
+	my ($name) = @_;
+	await($node, 'NOT EXISTS (SELECT FROM pg_stat_resource_group_activity)');
+	is(running_and_waiting(), '0|0', "$name: no place is lost or gained");
+	return;
+}
+
+my $holder = occupy();
+my @waiters = map { enqueue("INSERT INTO arrivals (name) VALUES ('$_')") } 'a' .. 'e';
+is(running_and_waiting(), '1|5', 'the rest queue');
+signal_session($waiters[1], 'cancel');
+signal_session($waiters[3], 'terminate');
+finish($_) for @waiters[ 1, 3 ];
+$holder->quit;
+finish($_) for @waiters[ 0, 2, 4 ];
+is($node->safe_psql('postgres', "SELECT string_agg(name, '' ORDER BY position) FROM arrivals"),
+	'ace', 'in order of arrival');
+no_place_lost('cancel and terminate');
+
+$holder = occupy();
+my $waiter = enqueue('SELECT 1');
+set_limits('max_concurrency = 2');
+is(finish($waiter), '', 'a raised limit admits waiters');
+my $second = occupy();
+set_limits('max_concurrency = 1');
+$waiter = enqueue('SELECT 1');
+$second->query_safe('COMMIT');
+is(running_and_waiting(), '1|1', 'a lowered limit drains the places first');
+set_limits('queue_timeout = 50');
+like(finish($waiter), qr/canceling statement due to queue timeout/, 'a new timeout reaches waiters');
+takes_at_least(0.5, sub { set_limits("queue_timeout = '500ms'"); finish(spawn($node, "$join SELECT 1")) },
+	'queue_timeout');
+set_limits('queue_timeout = 0');
+like(finish(spawn($node, "$join SET statement_timeout = 50; SELECT 1")),
+	qr/statement timeout/, 'statement_timeout');
+
+for my $late_join ('BEGIN; SET LOCAL edb_resource_group = g; SELECT 1',
+	"BEGIN; SELECT set_config('edb_resource_group', 'g', true); SELECT 1")
+{
+	my $session = spawn($node, $late_join);
+	await_event($session, 'ResourceGroupQueue');
+	signal_session($session, 'cancel');
+	like(finish($session), qr/user request/, "queues after $late_join");
+}
+
+# The place is handed over after the waiter has decided to give up.
+SKIP:
+{
+	skip 'no injection points', 1 unless $ENV{enable_injection_points} eq 'yes';
+	$node->safe_psql(
+		'postgres', q{
+		CREATE EXTENSION injection_points;
+		SELECT injection_points_attach('resgroup-queue-timeout', 'wait')});
+	set_limits('queue_timeout = 1');
+	my $late = spawn($node, "$join SELECT 1");
+	await_event($late, 'resgroup-queue-timeout');
+	set_limits('queue_timeout = 0');
+	$waiter = enqueue('SELECT 1');
+	$holder->query_safe('COMMIT');
+	$node->safe_psql(
+		'postgres', q{
+		SELECT injection_points_detach('resgroup-queue-timeout');
+		SELECT injection_points_wakeup('resgroup-queue-timeout')});
+	finish($late);
+	is(finish($waiter), '', 'a place that comes too late is passed on');
+}
+$_->quit for $holder, $second;
+no_place_lost('timeouts');
+
+is( finish(
+		spawn(
+			$node, $join . q{
+			SET debug_parallel_query = on; SELECT count(*) FROM arrivals;
+			DO $$ BEGIN PERFORM 1; COMMIT; PERFORM 1; END $$;
+			CREATE INDEX CONCURRENTLY ON arrivals (name);
+			CREATE TEMP TABLE scratch ()})),
+	'',
+	'workers, nested statements and transactions of one command share a place');
+
+my $leaver = $node->background_psql('postgres');
+$leaver->query_safe("$join CREATE TEMP TABLE leftover (); LISTEN news");
+$holder = occupy();
+$node->safe_psql('postgres', 'NOTIFY news');
+$leaver->quit;
+ok($node->poll_query_until('postgres', "SELECT NOT EXISTS (SELECT FROM pg_class WHERE relname = 'leftover')"),
+	'notifications and exit cleanup do not queue');
+$holder->quit;
+
+# The holder of the only place waits for a lock that a queued session holds.
+for my $case (
+	[ 'advisory lock', 'SELECT pg_advisory_lock(1)', 'SELECT pg_advisory_unlock(1)', 'SELECT pg_advisory_xact_lock(1)' ],
+	[ 'table lock', 'BEGIN; LOCK arrivals', 'SELECT 1; COMMIT', 'LOCK arrivals' ])
+{
+	my ($name, $lock, $unlock, $wait) = @$case;
+	my $locker = $node->background_psql('postgres');
+	$locker->query_safe("$join $lock");
+	$holder = occupy();
+	$locker->query_until(qr/sent/, "\\echo sent\n$unlock;\n");
+	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ResourceGroupQueue')");
+	is($holder->query_safe("$wait \\g /dev/null\nSELECT 'granted'"), 'granted', "no deadlock with a queued $name");
+	$_->quit for $holder, $locker;
+	no_place_lost($name);
+}
+
+set_limits('max_concurrency = 2');
+is(finish($_), '', 'three VACUUM FULL runs on two places')
+  for map { spawn($node, $join . 'VACUUM FULL arrivals, pages;' x 10) } 1 .. 3;
+no_place_lost('VACUUM FULL');
+
+# Sessions count each other by holding a shared lock while they run.
+$node->safe_psql('postgres', 'CREATE TABLE crowds (size bigint)');
+$node->pgbench(
+	'--no-vacuum --client=12 --transactions=100',
+	0, [qr{processed: 1200/1200}], [qr/^$/],
+	'contended places',
+	{
+		'011_crowd' => qq{$join
+		BEGIN; SELECT pg_advisory_xact_lock_shared(7);
+		INSERT INTO crowds SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'; COMMIT;}
+	});
+cmp_ok($node->safe_psql('postgres', 'SELECT max(size) FROM crowds'), '<=', 2, 'never more than the limit');
+no_place_lost('contention');
+
+set_limits('max_concurrency = 1');
+$holder = occupy();
+$waiter = enqueue('SELECT 1');
+$node->safe_psql('postgres', 'DROP RESOURCE GROUP g; CREATE RESOURCE GROUP g WITH (max_concurrency = 1)');
+is(finish($waiter), '', 'DROP lets waiters go');
+$second = occupy();
+$holder->query_safe('COMMIT');
+is(running_and_waiting(), '1|0', "and its places are not the next group's");
+$_->quit for $holder, $second;
+
+done_testing();
