@@ -45,7 +45,7 @@
  */
 #define CPU_SLICE_NS		(4 * NS_PER_MS) /* of the limit */
 #define MIN_CPU_SLICE_US	100
-#define MAX_CPU_SLICE_US	700
+#define MAX_CPU_SLICE_US	250
 #define RELAXED_CPU_SLICE_US 100000
 
 typedef struct Meter

@@ -37,7 +37,13 @@ pool_mode = transaction
 default_pool_size = 1
 });
 my $pooler = IPC::Run::start([ $pgbouncer, "$directory/pgbouncer.ini" ], '>&', \my $log);
-END { $pooler->kill_kill if $pooler }
+
+END
+{
+	local $? = $?;
+	$pooler->kill_kill if $pooler;
+}
+
 $pooler->pump until ($log // '') =~ /process up/;
 
 sub through_pooler

@@ -59,8 +59,8 @@ sub new
 	push @clusters, $self;
 	weaken $clusters[-1];
 
-	my $owner = run_quietly(@as_server_user, 'id', '-u');
-	chown $owner + 0, -1, $self->{directory} or die "chown: $!\n";
+	my ($owner) = run_quietly(@as_server_user, 'id', '-u') =~ /^(\d+)$/m;
+	chown $owner, -1, $self->{directory} or die "chown: $!\n";
 
 	if (my $primary = $options{standby_of})
 	{
@@ -146,6 +146,25 @@ sub stop
 	$self->tool('pg_ctl', 'stop', '-D', $self->file('data'), '-t', 600, '-m',
 		$mode // 'fast');
 	return;
+}
+
+# These two keep a copy of the stopped cluster, and go back to it.
+sub save
+{
+	my ($self) = @_;
+	$self->stop;
+	run_quietly('cp', '-a', $self->file('data'), $self->file('saved'));
+	return $self;
+}
+
+sub restore
+{
+	my ($self) = @_;
+	$self->stop('immediate');
+	path($self->file('data'))->remove_tree({ safe => 0 });
+	run_quietly('cp', '-a', $self->file('saved'), $self->file('data'));
+	run_quietly('sync');
+	return $self;
 }
 
 sub postmaster_pid

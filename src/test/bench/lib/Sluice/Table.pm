@@ -66,8 +66,8 @@ sub text
 	{
 		$table->add($row, map { $self->cell($row, $_) } @headings);
 	}
-	return join '', "$self->{title}\n\n", $table->title,
-	  $table->rule(sub { '-' x $_[1] }, sub { $_[0] == 0 ? '|-' : $_[1] == 2 ? '-|' : '-|-' }),
+	return join '', "$self->{title}\n\n", scalar $table->title,
+	  $table->title =~ tr/|\n/-/cr,
 	  $table->body, $self->{note} ? "\n$self->{note}\n" : ();
 }
 

@@ -23,7 +23,7 @@ my $CACHED = <<'END';
 UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;
 END
 
-# One pair of clusters serves all cases, since filling them is slow.
+# Each run starts from a copy of one of these, since filling them is slow.
 my %clusters;
 
 sub cluster_for
@@ -39,8 +39,7 @@ sub cluster_for
 		$cluster->sql(
 			'CREATE TABLE pages (i integer, pad char(500)) WITH (fillfactor = 10)',
 			"COPY (SELECT generate_series(1, 100000), 'aaa') TO '" . $cluster->file('pages.csv') . "'");
-		$cluster->stop;
-		$cluster;
+		$cluster->save;
 	};
 }
 
@@ -94,7 +93,7 @@ sub compare
 		for my $pair ($round % 2 ? @order : reverse @order)
 		{
 			my ($name, $configuration) = @$pair;
-			my $cluster = cluster_for($name)->start(%$settings, %$configuration);
+			my $cluster = cluster_for($name)->restore->start(%$settings, %$configuration);
 			my ($measured, $units, $seconds, @latencies) = $work->($cluster, $configuration);
 			$measured->sql('CHECKPOINT', 'SELECT pg_stat_force_next_flush()', 'SELECT pg_sleep(0.3)');
 			my %pages = pages_counted($measured);
@@ -111,8 +110,7 @@ sub compare
 				: ('ring writes, %' => 100 * $pages{ring} / $pages{written})
 			};
 			undef $measured;
-			$cluster->sql('TRUNCATE pages, pgbench_history');
-			$cluster->stop;
+			$cluster->stop('immediate');
 		}
 		my $best = percentile(100, map { $rows{$_}{"$unit/s"} } grep { /^stock/ } keys %rows);
 		$rows{Sluice}{'against best stock'} = $rows{Sluice}{"$unit/s"} / $best;
