@@ -13,6 +13,7 @@ backend_sources += files(
   'resgroup_member.c',
   'resgroup_meter.c',
   'resgroup_queue.c',
+  'resgroup_replay.c',
   'resgroup_safepoint.c',
   'resgroup_session.c',
   'resgroup_setting.c',

@@ -58,8 +58,12 @@ ddl_xact_callback(XactEvent event, void *arg)
 	{
 		case XACT_EVENT_PRE_COMMIT:
 			foreach_ptr(GroupChange, change, changes)
-				change->survives = resgroup_catalog_find_oid(change->before.groupid,
-															 &change->after);
+			{
+				Oid			groupid = change->before.groupid;
+
+				change->survives = resgroup_catalog_find_oid(groupid, &change->after);
+				resgroup_replay_log(groupid, change->survives ? &change->after : NULL);
+			}
 			break;
 		case XACT_EVENT_COMMIT:
 			foreach_ptr(GroupChange, change, changes)

@@ -23,21 +23,21 @@
 #define BYTES_PER_KB	1000	/* as in EDB's manual: a block is 8.192 */
 #define US_PER_S		1000000
 
-#define BYTE_RATE(resource, wait_event, attnum) \
-	{resource "_rate_limit", resource, RESGROUP_UNIT_KB_PER_S, MAX_RATE, BYTES_PER_KB, wait_event, attnum}
+/* For each unit: the unit, its greatest value, and its scale */
+#define UNIT_CORES			RESGROUP_UNIT_CORES, MAX_RATE, US_PER_S
+#define UNIT_KB_PER_S		RESGROUP_UNIT_KB_PER_S, MAX_RATE, BYTES_PER_KB
+#define UNIT_TRANSACTIONS	RESGROUP_UNIT_TRANSACTIONS, MAX_BACKENDS, 1
+#define UNIT_MS				RESGROUP_UNIT_MS, INT_MAX, 1
 
 const ResGroupLimitDef ResGroupLimitDefs[] = {
-	[RESGROUP_CPU] = {"cpu_rate_limit", "cpu", RESGROUP_UNIT_CORES, MAX_RATE, US_PER_S, WAIT_EVENT_RESOURCE_GROUP_CPU, Anum_edb_resource_group_rgrpcpuratelimit},
-	[RESGROUP_DIRTY] = BYTE_RATE("dirty", WAIT_EVENT_RESOURCE_GROUP_DIRTY, Anum_edb_resource_group_rgrpdirtyratelimit),
-	[RESGROUP_WAL] = BYTE_RATE("wal", WAIT_EVENT_RESOURCE_GROUP_WAL, InvalidAttrNumber),
-	[RESGROUP_READ] = BYTE_RATE("read", WAIT_EVENT_RESOURCE_GROUP_READ, InvalidAttrNumber),
-	[RESGROUP_TEMP] = BYTE_RATE("temp", WAIT_EVENT_RESOURCE_GROUP_TEMP, InvalidAttrNumber),
-	[RESGROUP_CONCURRENCY] = {"max_concurrency", "concurrency", RESGROUP_UNIT_TRANSACTIONS, MAX_BACKENDS, 1, WAIT_EVENT_RESOURCE_GROUP_QUEUE, InvalidAttrNumber},
-	[RESGROUP_QUEUE_TIMEOUT] = {"queue_timeout", NULL, RESGROUP_UNIT_MS, INT_MAX, 1, 0, InvalidAttrNumber},
+#define RESGROUP_LIMIT(symbol, name, resource, unit, wait_event, attnum) \
+	{name, resource, UNIT_##unit, wait_event, attnum},
+#include "resgroup/resgroup_limitlist.h"
+#undef RESGROUP_LIMIT
 };
 
 StaticAssertDecl(lengthof(ResGroupLimitDefs) == RESGROUP_NUM_LIMITS,
-				 "array length mismatch");
+				 "queue_timeout must be the last limit");
 
 static int
 errdetail_valid_values(const ResGroupLimitDef *def)

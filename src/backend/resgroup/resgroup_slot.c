@@ -16,7 +16,6 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "catalog/edb_resource_group.h"
 #include "resgroup/resgroup_guc.h"
 #include "resgroup/resgroup_internal.h"
 #include "utils/injection_point.h"
@@ -272,24 +271,13 @@ resgroup_slot_refresh(ResGroupHandle group)
 	LWLockRelease(ResourceGroupLock);
 }
 
-/*
- * Called for each replayed commit.  The startup process cannot read catalogs,
- * so it leaves it to the members to find out what changed.
- */
+/* Have every group reloaded from the catalog when it is next used. */
 void
-ResGroupReplayInvalidations(const SharedInvalidationMessage *msgs, int nmsgs)
+resgroup_slot_mark_all_stale(void)
 {
-	for (int i = 0; i < nmsgs; i++)
-	{
-		if (msgs[i].id != SHAREDINVALRELCACHE_ID ||
-			msgs[i].rc.relId != ResourceGroupRelationId)
-			continue;
-
-		LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
-		pg_atomic_fetch_add_u64(&ResGroupCtl->catalog_generation, 1);
-		for (int slotno = 0; slotno < edb_max_resource_groups; slotno++)
-			ResGroupSlots[slotno].stale = true;
-		LWLockRelease(ResourceGroupLock);
-		return;
-	}
+	LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
+	pg_atomic_fetch_add_u64(&ResGroupCtl->catalog_generation, 1);
+	for (int slotno = 0; slotno < edb_max_resource_groups; slotno++)
+		ResGroupSlots[slotno].stale = true;
+	LWLockRelease(ResourceGroupLock);
 }

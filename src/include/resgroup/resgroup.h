@@ -22,18 +22,12 @@
 #include "storage/sinval.h"
 #include "utils/snapshot.h"
 
-/* What a group can limit; indexes ResGroupLimitDefs[] */
+/* CPU is charged in microseconds, and the other rates in bytes. */
 typedef enum ResGroupLimit
 {
-	/* rates */
-	RESGROUP_CPU,				/* charged in microseconds */
-	RESGROUP_DIRTY,				/* this and the other rates, in bytes */
-	RESGROUP_WAL,
-	RESGROUP_READ,
-	RESGROUP_TEMP,
-
-	RESGROUP_CONCURRENCY,
-	RESGROUP_QUEUE_TIMEOUT,
+#define RESGROUP_LIMIT(symbol, name, resource, unit, wait_event, attnum) symbol,
+#include "resgroup/resgroup_limitlist.h"
+#undef RESGROUP_LIMIT
 } ResGroupLimit;
 
 #define RESGROUP_NUM_RATES		RESGROUP_CONCURRENCY
@@ -51,8 +45,11 @@ extern Size ResGroupShmemSize(void);
 extern void ResGroupShmemInit(void);
 extern void ResGroupInitSession(Snapshot snapshot);
 extern void ResGroupRegisterWorker(int worker_slot);
-extern void ResGroupReplayInvalidations(const SharedInvalidationMessage *msgs,
-										int nmsgs);
+
+struct XLogReaderState;
+extern void ResGroupReplayChange(struct XLogReaderState *record);
+extern void ResGroupReplayCommit(TransactionId xid,
+								 const SharedInvalidationMessage *msgs, int nmsgs);
 
 extern void ProcessResGroupInterrupt(void);
 extern void ResGroupDeferInterrupts(void);

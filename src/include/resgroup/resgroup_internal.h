@@ -229,6 +229,9 @@ extern void resgroup_queue_leave(void);
 extern ResGroupHandle resgroup_queue_admitted_to(void);
 extern void resgroup_queue_admit_waiters(ResGroupHandle group);
 
+/* resgroup_replay.c */
+extern void resgroup_replay_log(Oid groupid, const ResGroupRow *row);
+
 /* resgroup_safepoint.c */
 extern bool resgroup_safepoint_reached(void);
 extern bool resgroup_safepoint_in_command(void);
@@ -261,6 +264,7 @@ extern void resgroup_slot_unpin(ResGroupHandle group);
 extern ResGroupSlot *resgroup_slot_find(Oid groupid);
 extern void resgroup_slot_publish(Oid groupid, const ResGroupRow *row);
 extern void resgroup_slot_refresh(ResGroupHandle group);
+extern void resgroup_slot_mark_all_stale(void);
 extern bool resgroup_slot_in_debt(ResGroupSlot *slot, int64 now_ns);
 
 /* resgroup_stats.c */

@@ -10,3 +10,6 @@ CREATE FUNCTION test_usleep(microseconds integer) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION test_spin(milliseconds integer) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL SAFE;
+CREATE FUNCTION test_slots(OUT matches_catalog boolean, OUT pins integer,
+                           OUT running integer, OUT has_queue boolean) RETURNS SETOF record
+    AS 'MODULE_PATHNAME' LANGUAGE C;

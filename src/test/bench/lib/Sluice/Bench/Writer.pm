@@ -185,7 +185,7 @@ sub replay
 			$primary->pgbench(args => [ qw(-c4 -Mprepared --random-seed=1), '-t' . $count / 4 ])->finish;
 			my $end = $primary->sql('CHECKPOINT', 'SELECT pg_current_wal_flush_lsn()');
 			$standby->await("pg_last_wal_receive_lsn() >= '$end'");
-			system 'sync';
+			Sluice::Cluster::run_quietly('sync');
 			$standby->sql('SELECT pg_stat_reset_shared()');
 
 			my $seconds = seconds(

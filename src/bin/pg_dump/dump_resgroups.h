@@ -1,0 +1,25 @@
+/*-------------------------------------------------------------------------
+ *
+ * dump_resgroups.h
+ *	  Resource groups in pg_dump and pg_dumpall.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/bin/pg_dump/dump_resgroups.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef DUMP_RESGROUPS_H
+#define DUMP_RESGROUPS_H
+
+#include "libpq-fe.h"
+
+extern int	no_resource_groups;
+
+extern bool omitResourceGroupSetting(const char *setting);
+extern bool omitResourceGroupObject(Oid oid, const char *name);
+
+extern void dropResourceGroups(PGconn *conn, FILE *out, bool if_exists);
+extern void dumpResourceGroups(PGconn *conn, FILE *out, bool clean, bool comments);
+
+#endif							/* DUMP_RESGROUPS_H */
