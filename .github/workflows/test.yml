@@ -14,6 +14,7 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+      - run: config/packages peers
       - run: ./sluice test
       - if: failure()
         uses: actions/upload-artifact@v4

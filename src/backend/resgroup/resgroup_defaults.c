@@ -23,6 +23,7 @@
 #include "parser/scansup.h"
 #include "resgroup/resgroup_guc.h"
 #include "resgroup/resgroup_internal.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/rel.h"
 
@@ -229,6 +230,10 @@ ResGroupAssignNewRole(Oid roleid)
 {
 	Oid			groupid = resgroup_assignment_current();
 
-	if (OidIsValid(groupid) && !resgroup_assignment_may_leave())
-		store_default(InvalidOid, roleid, get_resource_group_name(groupid, true));
+	if (!OidIsValid(groupid) || resgroup_assignment_may_leave())
+		return;
+
+	/* The name must stay the group's until we commit. */
+	LockSharedObject(ResourceGroupRelationId, groupid, 0, AccessShareLock);
+	store_default(InvalidOid, roleid, get_resource_group_name(groupid, true));
 }

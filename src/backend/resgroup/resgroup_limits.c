@@ -100,7 +100,6 @@ parse_value(ParseState *pstate, DefElem *setting, const ResGroupLimitDef *def)
 	ErrorSaveContext escontext = {.type = T_ErrorSaveContext};
 	char	   *string = defGetString(setting);
 	double		value;
-	int			milliseconds;
 
 	value = float8in_internal(string, NULL, "double precision", string,
 							  (Node *) &escontext);
@@ -108,10 +107,12 @@ parse_value(ParseState *pstate, DefElem *setting, const ResGroupLimitDef *def)
 	{
 		if (def->unit == RESGROUP_UNIT_KB_PER_S && IsA(setting->arg, String))
 			value = parse_size_as_kb(pstate, setting, def);
-		else if (def->unit == RESGROUP_UNIT_MS &&
-				 parse_int(string, &milliseconds, GUC_UNIT_MS, NULL))
-			value = milliseconds;
-		else
+		else if (def->unit != RESGROUP_UNIT_MS ||
+				 !parse_real(string, &value, GUC_UNIT_MS, NULL))
+			report_invalid_value(pstate, setting, def);
+
+		/* Rounding must not turn a tiny limit into none. */
+		if (value == 0 && strtod(string, NULL) != 0)
 			report_invalid_value(pstate, setting, def);
 	}
 

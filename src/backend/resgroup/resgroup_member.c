@@ -27,22 +27,6 @@ ResGroupHandle MyResGroup;
 static List *pins = NIL;
 
 static void
-member_xact_callback(XactEvent event, void *arg)
-{
-	bool		committing = (event == XACT_EVENT_PRE_COMMIT ||
-							  event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
-							  event == XACT_EVENT_PRE_PREPARE);
-
-	/* The last chance to pay: the session may never run another command. */
-	if (committing && ResGroupInterruptPending && INTERRUPTS_CAN_BE_PROCESSED())
-		ProcessResGroupInterrupt();
-
-	resgroup_safepoint_set_committing(committing);
-	if (event == XACT_EVENT_ABORT)
-		ResGroupResumeInterrupts();
-}
-
-static void
 member_subxact_callback(SubXactEvent event, SubTransactionId subid,
 						SubTransactionId parent_subid, void *arg)
 {
@@ -79,7 +63,6 @@ attach(void)
 		return;
 
 	resgroup_cpu_attach();
-	RegisterXactCallback(member_xact_callback, NULL);
 	RegisterSubXactCallback(member_subxact_callback, NULL);
 	on_shmem_exit(member_exit, 0);
 

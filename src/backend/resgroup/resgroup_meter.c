@@ -48,6 +48,12 @@
 #define MAX_CPU_SLICE_US	250
 #define RELAXED_CPU_SLICE_US 100000
 
+/*
+ * A joiner waits for what earlier members left unpaid, or reconnecting would
+ * shed debt.  So much is overlooked, lest every small debt stop readers too.
+ */
+#define OVERLOOKED_DEBT		(1024 * 1024)
+
 typedef struct Meter
 {
 	ResGroupAllowance allowance;	/* copy of the slot's */
@@ -190,7 +196,12 @@ resgroup_meter_open(void)
 	metered = MyResGroup;
 
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+	{
+		int64		abandoned = pg_atomic_read_u64(&metered.slot->abandoned[rate]);
+
+		meters[rate].ticket = Max(meters[rate].ticket, abandoned - OVERLOOKED_DEBT);
 		set_balance(rate, 0);
+	}
 	copy_allowances();
 }
 
@@ -199,6 +210,12 @@ resgroup_meter_close(void)
 {
 	resgroup_meter_charge_cpu();
 	resgroup_meter_end_xact();
+	for (int rate = 0; rate < RESGROUP_NUM_RATES && metering; rate++)
+	{
+		if (meters[rate].spare < 0 && meters[rate].ticket > 0)
+			pg_atomic_monotonic_advance_u64(&metered.slot->abandoned[rate],
+											meters[rate].ticket);
+	}
 	stop_metering();
 }
 
@@ -340,7 +357,8 @@ resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupLimit *rate)
 	{
 		int64		wait_ns;
 
-		if (!is_limited(i))
+		/* A failed transaction can use only CPU; let it get to its ROLLBACK. */
+		if (!is_limited(i) || (i != RESGROUP_CPU && IsAbortedTransactionBlockState()))
 			continue;
 		wait_ns = resgroup_bucket_wait_ns(&meters[i].allowance, meters[i].ticket,
 										  now_ns) - loan_ns;

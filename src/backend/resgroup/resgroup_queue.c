@@ -19,6 +19,8 @@
 
 #include "resgroup/resgroup_internal.h"
 #include "utils/injection_point.h"
+#include "utils/snapmgr.h"
+#include "utils/wait_event.h"
 
 /* The group in which we hold a place or wait for one */
 static ResGroupHandle entered;
@@ -116,6 +118,28 @@ holds_place(ProcNumber procno)
 	return OidIsValid(place_of(procno));
 }
 
+static bool
+awaits_safe_snapshot(ProcNumber procno)
+{
+	return GetPGProcByNumber(procno)->wait_event_info == WAIT_EVENT_SAFE_SNAPSHOT;
+}
+
+/* Might a transaction that holds a place be waiting for ours? */
+static bool
+blocks_place_holder(void)
+{
+	/* A DEFERRABLE transaction waits for serializable ones, with no lock. */
+	if (FirstSnapshotSet && IsolationIsSerializable())
+	{
+		for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
+		{
+			if (awaits_safe_snapshot(procno) && holds_place(procno))
+				return true;
+		}
+	}
+	return resgroup_locks_block_any(holds_place);
+}
+
 /*
  * The deadlock detector cannot see the queue.  So if a lock of ours blocks the
  * holder of a place, we run in the stead of a member that waits for a lock.
@@ -131,7 +155,7 @@ stand_in_for_lock_waiter(int64 waited_ns)
 
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
-		if (GetPGProcByNumber(procno)->waitLock != NULL &&
+		if ((GetPGProcByNumber(procno)->waitLock != NULL || awaits_safe_snapshot(procno)) &&
 			place_of(procno) == entered.groupid)
 			blocked++;
 	}
@@ -174,8 +198,7 @@ queue_remaining_ns(int64 now_ns, ResGroupLimit *resource)
 	name = slot->name;
 	SpinLockRelease(&slot->mutex);
 
-	if (done ||
-		(resgroup_locks_block_any(holds_place) && stand_in_for_lock_waiter(waited_ns)))
+	if (done || (blocks_place_holder() && stand_in_for_lock_waiter(waited_ns)))
 		return 0;
 
 	*resource = RESGROUP_CONCURRENCY;

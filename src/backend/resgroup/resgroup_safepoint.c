@@ -71,7 +71,10 @@ ResGroupNoteLock(const LOCALLOCK *locallock, bool acquired)
 	}
 }
 
-/* From pre-commit on, NOTIFY may hold a lock that stops the whole cluster. */
+/*
+ * From pre-commit on, NOTIFY may hold a lock that stops the whole cluster, and
+ * a foreign server may have committed, so that a cancel would split the result.
+ */
 void
 resgroup_safepoint_set_committing(bool committing)
 {
@@ -91,7 +94,7 @@ resgroup_safepoint_reached(void)
 {
 	return INTERRUPTS_CAN_BE_PROCESSED() &&
 		resgroup_safepoint_in_command() &&
-		IsTransactionState() &&
+		(IsTransactionState() || IsAbortedTransactionBlockState()) &&
 		!in_commit &&
 		!InitializingParallelWorker &&
 		!resgroup_wait_in_progress() &&

@@ -106,14 +106,23 @@ void
 resgroup_session_start_command(void)
 {
 	if (may_join && IsTransactionState())
-	{
 		catch_up_with_catalog();
 
-		/* The transaction may have changed groups since it was admitted. */
-		if (FirstSnapshotSet && resgroup_safepoint_reached())
-			resgroup_queue_enter();
-	}
+	/* A command that fails in the parser never checks for interrupts. */
 	resgroup_throttle_retry();
+	CHECK_FOR_INTERRUPTS();
+}
+
+/*
+ * The last chance to pay: the session may never run another command.  It comes
+ * while statement_timeout still applies.  A command that needs an immediate
+ * commit has done what cannot be undone, and must not be cancelled now.
+ */
+void
+resgroup_session_finish_command(void)
+{
+	if (INTERRUPTS_CAN_BE_PROCESSED() && !(MyXactFlags & XACT_FLAGS_NEEDIMMEDIATECOMMIT))
+		ProcessResGroupInterrupt();
 }
 
 /*
@@ -121,12 +130,9 @@ resgroup_session_start_command(void)
  * no locks.  SET, SHOW and BEGIN never get here, so a group can be chosen
  * first, and an administrator can always leave one.
  */
-void
-resgroup_session_first_snapshot(void)
+static void
+before_first_snapshot(void)
 {
-	if (!may_join || !resgroup_safepoint_reached())
-		return;
-
 	catch_up_with_catalog();
 	InvalidateCatalogSnapshot();
 
@@ -134,6 +140,45 @@ resgroup_session_first_snapshot(void)
 		resgroup_queue_enter();
 	if (resgroup_meter_start_xact())
 		resgroup_throttle_pay();
+	resgroup_throttle_retry();
+}
+
+/*
+ * The transaction may have changed groups since it was admitted.  A nested
+ * statement runs in its caller's place, if there is one.
+ */
+static bool
+needs_other_place(void)
+{
+	Oid			admitted_to = resgroup_queue_admitted_to().groupid;
+
+	return takes_queue_place && admitted_to != MyResGroup.groupid &&
+		!(OidIsValid(admitted_to) && ActiveSnapshotSet());
+}
+
+void
+resgroup_session_snapshot(void)
+{
+	if (!may_join)
+		return;
+	if (!FirstSnapshotSet)
+	{
+		if (resgroup_safepoint_reached())
+			before_first_snapshot();
+	}
+	else if (needs_other_place() && resgroup_safepoint_reached())
+		resgroup_queue_enter();
+}
+
+/* Called ahead of the callbacks that extensions register. */
+void
+resgroup_session_xact_event(XactEvent event)
+{
+	resgroup_safepoint_set_committing(event == XACT_EVENT_PRE_COMMIT ||
+									  event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
+									  event == XACT_EVENT_PRE_PREPARE);
+	if (event == XACT_EVENT_ABORT)
+		ResGroupResumeInterrupts();
 }
 
 /* Called after the transaction's settings have been kept or restored. */

@@ -114,6 +114,14 @@ check_may_switch_to(const char *name)
 		resgroup_assignment_refuse_leaving(assigned_name);
 }
 
+/* A reload repeats the file's value, which RENAME may have made outdated. */
+static bool
+repeats_live_default(const char *name)
+{
+	return strcmp(name, setting_record()->reset_val) == 0 &&
+		resgroup_handle_is_live(resgroup_setting_default_handle());
+}
+
 bool
 check_resource_group(char **newval, void **extra, GucSource source)
 {
@@ -134,6 +142,8 @@ check_resource_group(char **newval, void **extra, GucSource source)
 	{
 		if (IsUnderPostmaster && IsInitProcessingMode())
 			resgroup_assignment_note_login_value(name, source);
+		else if (IsUnderPostmaster && repeats_live_default(name))
+			setting = *(GroupSetting *) setting_record()->reset_extra;
 	}
 	else if (IsTransactionState() && OidIsValid(MyDatabaseId))
 	{

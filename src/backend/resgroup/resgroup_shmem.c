@@ -98,7 +98,10 @@ ResGroupShmemInit(void)
 		pg_atomic_init_u32(&slot->version, 0);
 		pg_atomic_init_u32(&slot->pins, 0);
 		for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+		{
 			pg_atomic_init_u64(&slot->drawn[rate], 0);
+			pg_atomic_init_u64(&slot->abandoned[rate], 0);
+		}
 		dlist_init(&slot->queue);
 		resgroup_stats_init(slot);
 	}

@@ -107,7 +107,9 @@ void
 resgroup_throttle_pay(void)
 {
 	resgroup_wait(debt_remaining_ns);
-	sleep_requested = false;
+
+	/* A failed transaction has paid for CPU only. */
+	sleep_requested = IsAbortedTransactionBlockState();
 }
 
 void

@@ -17,6 +17,7 @@
 
 #include <signal.h>
 
+#include "access/xact.h"
 #include "storage/buf.h"
 #include "storage/lock.h"
 #include "storage/sinval.h"
@@ -67,7 +68,9 @@ extern void ResGroupExplainThrottleTime(struct ExplainState *es,
 /* out-of-line parts of the functions below */
 extern void resgroup_meter_refill(ResGroupLimit rate);
 extern void resgroup_session_start_command(void);
-extern void resgroup_session_first_snapshot(void);
+extern void resgroup_session_finish_command(void);
+extern void resgroup_session_snapshot(void);
+extern void resgroup_session_xact_event(XactEvent event);
 extern void resgroup_session_end_xact(void);
 
 /* defined by our patches, in postgres.c and bufmgr.c */
@@ -94,10 +97,24 @@ ResGroupAtStartCommand(void)
 }
 
 static inline void
-ResGroupAtFirstSnapshot(void)
+ResGroupAtFinishCommand(void)
+{
+	if (unlikely(ResGroupInterruptPending))
+		resgroup_session_finish_command();
+}
+
+static inline void
+ResGroupAtSnapshot(void)
 {
 	if (unlikely(ResGroupSessionActive))
-		resgroup_session_first_snapshot();
+		resgroup_session_snapshot();
+}
+
+static inline void
+ResGroupAtXactEvent(XactEvent event)
+{
+	if (unlikely(ResGroupSessionActive))
+		resgroup_session_xact_event(event);
 }
 
 static inline void

@@ -80,6 +80,8 @@ typedef struct ResGroupSlot
 	bool		stale;			/* replay may have changed the catalog row */
 	pg_atomic_uint32 pins;		/* processes that need the slot kept */
 	pg_atomic_uint64 drawn[RESGROUP_NUM_RATES];
+	pg_atomic_uint64 abandoned[RESGROUP_NUM_RATES]; /* highest ticket of those
+													 * who left */
 	ResGroupCounters counters[RESGROUP_NUM_RESOURCES];
 
 	slock_t		mutex;

@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 use sigtrap qw(die normal-signals);
 use FindBin;
-use lib "$FindBin::RealBin/lib";
+use lib "$FindBin::RealBin/lib", "$FindBin::RealBin/../../../contrib/perl";
 use Getopt::Long;
 use JSON::PP;
 use List::Util qw(pairkeys uniq);
@@ -13,6 +13,7 @@ use Sluice::Bench::Cpu;
 use Sluice::Bench::Neighbour;
 use Sluice::Bench::Overhead;
 use Sluice::Bench::Response;
+use Sluice::Bench::Tools;
 use Sluice::Bench::Writer;
 
 my @cases = (
@@ -27,7 +28,9 @@ my @cases = (
 	'overhead-tps' => \&Sluice::Bench::Overhead::throughput,
 	'wal-read-temp' => \&Sluice::Bench::ByteRates::others,
 	'wal-standby' => \&Sluice::Bench::Neighbour::standby,
-	Sluice::Bench::Writer::cases());
+	Sluice::Bench::Writer::cases(),
+	'tool-cachescope' => \&Sluice::Bench::Tools::cachescope,
+	'tool-experiment' => \&Sluice::Bench::Tools::experiment);
 my %case_named = @cases;
 my @names = pairkeys @cases;
 
@@ -64,7 +67,7 @@ $output->mkpath;
 
 # Build both servers first: nothing may be measured beside a build.
 Sluice::Cluster::install('release');
-Sluice::Cluster::install('stock') if grep { /^(overhead|writer)/ } @selected;
+Sluice::Cluster::install('stock') if grep { /^(overhead|writer|tool)/ } @selected;
 
 STDOUT->autoflush;
 for my $name (@selected)
@@ -77,5 +80,5 @@ for my $name (@selected)
 	print "\n$text\n";
 	$output->child("$name.md")->spew_utf8($text);
 	$output->child("$name.json")->spew_raw(JSON::PP->new->utf8->canonical->convert_blessed->pretty->encode(\@tables));
-	$tables[0]->draw($output->child("$name.svg"));
+	$output->child("$name.svg")->spew_raw($_) for $tables[0]->svg;
 }

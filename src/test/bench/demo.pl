@@ -3,7 +3,7 @@ use strict;
 use warnings FATAL => 'all';
 use sigtrap qw(die normal-signals);
 use FindBin;
-use lib "$FindBin::RealBin/lib";
+use lib "$FindBin::RealBin/lib", "$FindBin::RealBin/../../../contrib/perl";
 use Sluice::Bench::ByteRates;
 use Sluice::Bench::Cpu;
 use Sluice::Bench::Neighbour;

@@ -23,6 +23,7 @@ tests += {
     'env': {
       'enable_injection_points': get_option('injection_points') ? 'yes' : 'no',
       'PG_ISOLATION_REGRESS': pg_isolation_regress.full_path(),
+      'SLUICE_RECIPES': meson.global_source_root() / 'doc/recipes.md',
     },
     'tests': [
       't/001_dirty_rate.pl',
@@ -38,6 +39,11 @@ tests += {
       't/011_queue.pl',
       't/012_statistics.pl',
       't/013_pooler.pl',
+      't/014_standby.pl',
+      't/015_stress.pl',
+      't/016_psql.pl',
+      't/017_exporter.pl',
+      't/018_recipes.pl',
     ],
   },
 }

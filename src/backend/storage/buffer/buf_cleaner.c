@@ -70,6 +70,9 @@ static bool reserve_was_full = false;
 static int64 period_start_ns;
 static int64 period_pages;
 
+/* Static, so that what was written before an error is still reported */
+static BufferWriteBatch unreported;
+
 static int64 rate_start_ns;
 static int64 rate_allocations;
 
@@ -97,7 +100,7 @@ follow_hand(void)
 	int			buf_id = StrategySyncStart(&passes, &allocations);
 	int64		passed = 0;
 
-	hand += (int64) (passes - hand_passes) * NBuffers + buf_id - hand % NBuffers;
+	hand += (int64) (int32) (passes - hand_passes) * NBuffers + buf_id - hand % NBuffers;
 	hand_passes = passes;
 	PendingBgWriterStats.buf_alloc += allocations;
 	rate_allocations += allocations;
@@ -146,7 +149,7 @@ has_work(void)
 
 /* Advance the cursor, and write up to max_pages of the victims that it finds. */
 static void
-clean_batch(BufferWriteBatch *batch, int max_pages)
+clean_batch(int max_pages)
 {
 	BufferToWrite items[BATCH_PAGES];
 	int			nitems = 0;
@@ -163,7 +166,7 @@ clean_batch(BufferWriteBatch *batch, int max_pages)
 		if (BufferWriteChoose(buf_id, &items[nitems]))
 			nitems++;
 	}
-	BufferWriteAll(batch, items, nitems, true);
+	BufferWriteAll(&unreported, items, nitems, true);
 }
 
 static int64
@@ -197,19 +200,20 @@ await_demand(void)
 }
 
 static void
-report(const BufferWriteBatch *batch, bool woken, int64 now)
+report(bool woken, int64 now)
 {
 	BufferCleanerStats *stats = &BufferCleaner->stats;
 
-	PendingBgWriterStats.buf_written_clean += batch->pages;
+	PendingBgWriterStats.buf_written_clean += unreported.pages;
 
 	SpinLockAcquire(&BufferCleaner->mutex);
 	stats->reserve = reserve.count;
 	stats->reserve_target = levels.target;
 	stats->wakeups += woken;
-	stats->pages_written += batch->pages;
-	stats->writes += batch->writes;
-	if (now - rate_start_ns >= REPORTED_RATE_NS || rate_allocations == 0)
+	stats->pages_written += unreported.pages;
+	stats->writes += unreported.writes;
+	unreported.pages = unreported.writes = 0;
+	if (now - rate_start_ns >= REPORTED_RATE_NS)
 	{
 		stats->allocation_rate = (double) rate_allocations * NS_PER_S / Max(now - rate_start_ns, 1);
 		rate_start_ns = now;
@@ -248,34 +252,32 @@ BufferCleanerRun(WritebackContext *wb_context)
 	pg_atomic_write_u32(&BufferCleaner->wake_buf_id, CLEANER_NOT_WAITING);
 	observe(now, now - waiting_since);
 
+	/*
+	 * Forcing scattered pages to disk costs much and saves the checkpoint
+	 * little, since they are often dirtied again.  Long runs are bulk work,
+	 * and cheap to force.
+	 */
+	unreported.min_writeback_run = BufferWriteMaxRun() / 2;
+	unreported.io_context = IOCONTEXT_NORMAL;
+	unreported.wb_context = wb_context;
+
 	for (;;)
 	{
-		/*
-		 * Forcing scattered pages to disk costs much and saves the checkpoint
-		 * little, since they are often dirtied again.  Long runs are bulk
-		 * work, and cheap to force.
-		 */
-		BufferWriteBatch batch = {
-			.io_context = IOCONTEXT_NORMAL,
-			.wb_context = wb_context,
-			.min_writeback_run = BufferWriteMaxRun() / 2,
-		};
-
 		allowed = pages_allowed(now);
 		if (allowed > 0 && has_work())
 		{
-			clean_batch(&batch, Min(allowed, BATCH_PAGES));
-			period_pages += batch.pages;
-			allowed -= batch.pages;
+			clean_batch(Min(allowed, BATCH_PAGES));
+			period_pages += unreported.pages;
+			allowed -= unreported.pages;
 			if (allowed == 0)
 				PendingBgWriterStats.maxwritten_clean++;
 			reserve_was_full |= (reserve.count >= levels.target);
 
 			now = now_ns();
-			observe(now, batch.pages > 0 ? now - waiting_since : 0);
+			observe(now, unreported.pages > 0 ? now - waiting_since : 0);
 			waiting_since = now;
 		}
-		report(&batch, woken, now);
+		report(woken, now);
 		woken = false;
 
 		/* Topping up what went while we wrote would only make tiny batches. */

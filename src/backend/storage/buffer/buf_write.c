@@ -33,6 +33,9 @@
 /* A run pins at most this fraction of the pool. */
 #define POOL_TO_RUN_RATIO 64
 
+/* Entries of the checkpoint's list that are searched for one run */
+#define CHECKPOINT_LOOKAHEAD 1024
+
 /* Adjacent pages that are pinned, copied and marked as under I/O */
 typedef struct Run
 {
@@ -149,21 +152,22 @@ copy_for_write(BufferDesc *buf, bool may_flush_wal, Page copy, XLogRecPtr *lsn)
 	return CLAIM_OK;
 }
 
-/* Try to append a buffer to a run.  Unless it is passed over, sets *lsn. */
+/* Try to append a buffer to a run. */
 static ClaimResult
 claim(const BufferWriteBatch *batch, Run *run, const BufferToWrite *item,
-	  bool may_flush_wal, XLogRecPtr *lsn)
+	  bool may_flush_wal)
 {
 	BufferDesc *buf = GetBufferDescriptor(item->buf_id);
 	LWLock	   *content_lock = BufferDescriptorGetContentLock(buf);
 	ClaimResult result = CLAIM_PASSED_OVER;
+	XLogRecPtr	lsn = InvalidXLogRecPtr;
 
 	if (!still_wanted(batch, buf) || !pin_quietly(item))
 		return CLAIM_PASSED_OVER;
 
 	if (LWLockConditionalAcquire(content_lock, LW_SHARED))
 	{
-		result = copy_for_write(buf, may_flush_wal, page_copies[run->length].data, lsn);
+		result = copy_for_write(buf, may_flush_wal, page_copies[run->length].data, &lsn);
 		LWLockRelease(content_lock);
 	}
 
@@ -176,7 +180,7 @@ claim(const BufferWriteBatch *batch, Run *run, const BufferToWrite *item,
 	if (run->length == 0)
 		run->first = item->tag;
 	run->buffers[run->length++] = buf;
-	run->lsn = Max(run->lsn, *lsn);
+	run->lsn = Max(run->lsn, lsn);
 	return CLAIM_OK;
 }
 
@@ -279,12 +283,12 @@ finish_run(BufferWriteBatch *batch, Run *run)
 	run->lsn = InvalidXLogRecPtr;
 }
 
-/* Returns the highest LSN among pages that were left for want of a WAL flush. */
-static XLogRecPtr
+/* Returns true if pages were left for want of a WAL flush. */
+static bool
 write_sorted(BufferWriteBatch *batch, const BufferToWrite *items, int nitems,
 			 bool may_flush_wal)
 {
-	XLogRecPtr	unflushed = InvalidXLogRecPtr;
+	bool		any_left = false;
 	Run			run;
 
 	if (page_copies == NULL)
@@ -296,35 +300,27 @@ write_sorted(BufferWriteBatch *batch, const BufferToWrite *items, int nitems,
 
 	for (int i = 0; i < nitems; i++)
 	{
-		XLogRecPtr	lsn;
-
 		if (run.length > 0 && !continues_run(&run, &items[i].tag))
 			finish_run(batch, &run);
-		if (claim(batch, &run, &items[i], may_flush_wal, &lsn) == CLAIM_NEEDS_WAL_FLUSH)
-			unflushed = Max(unflushed, lsn);
+		if (claim(batch, &run, &items[i], may_flush_wal) == CLAIM_NEEDS_WAL_FLUSH)
+			any_left = true;
 	}
 	finish_run(batch, &run);
 
-	return unflushed;
+	return any_left;
 }
 
 /*
  * Write what we can of the given buffers, reordering the array.  Pages whose
- * WAL is on disk go first; one flush, with nothing pinned, serves the rest.
+ * WAL is on disk go first; the next flush, as a rule, serves all the rest.
  */
 void
 BufferWriteAll(BufferWriteBatch *batch, BufferToWrite *items, int nitems,
 			   bool may_flush_wal)
 {
-	XLogRecPtr	unflushed;
-
 	sort_items(items, nitems);
-	unflushed = write_sorted(batch, items, nitems, false);
-	if (may_flush_wal && !XLogRecPtrIsInvalid(unflushed))
-	{
-		XLogFlush(unflushed);
+	if (write_sorted(batch, items, nitems, false) && may_flush_wal)
 		write_sorted(batch, items, nitems, true);
-	}
 }
 
 /* Write the checkpoint's next buffer with those adjacent; returns how many. */
@@ -340,12 +336,25 @@ BufferWriteCheckpointRun(const CkptSortItem *next, int nremaining,
 	BufferToWrite items[MAX_IO_COMBINE_LIMIT];
 	int			nitems = 0;
 
-	while (nitems < Min(nremaining, BufferWriteMaxRun()) &&
-		   next[nitems].relNumber == next[0].relNumber &&
-		   next[nitems].blockNum == next[0].blockNum + nitems &&
-		   still_wanted(&batch, GetBufferDescriptor(next[nitems].buf_id)) &&
-		   BufferWriteChoose(next[nitems].buf_id, &items[nitems]))
-		nitems++;
+	/*
+	 * The list ignores databases, so the files of cloned ones are
+	 * interleaved.
+	 */
+	for (int i = 0; i < Min(nremaining, CHECKPOINT_LOOKAHEAD); i++)
+	{
+		BlockNumber wanted = next[0].blockNum + nitems;
+
+		if (next[i].relNumber != next[0].relNumber ||
+			next[i].forkNum != next[0].forkNum || next[i].blockNum > wanted)
+			break;
+		if (next[i].blockNum == wanted &&
+			still_wanted(&batch, GetBufferDescriptor(next[i].buf_id)) &&
+			BufferWriteChoose(next[i].buf_id, &items[nitems]) &&
+			items[nitems].tag.dbOid == items[0].tag.dbOid)
+			nitems++;
+		if (nitems == 0 || nitems == BufferWriteMaxRun())
+			break;
+	}
 
 	write_sorted(&batch, items, nitems, true);
 	return batch.pages;

@@ -37,6 +37,7 @@ ALTER RESOURCE GROUP a SET cpu_rate_limit = 1, dirty_rate_limit = -1;
 ALTER RESOURCE GROUP a SET cpu_rate_limit = '1MB';
 ALTER RESOURCE GROUP a SET max_concurrency = 1.5;
 ALTER RESOURCE GROUP a SET queue_timeout = '5 weeks';
+ALTER RESOURCE GROUP a SET wal_rate_limit = '0.4 bytes';
 ALTER RESOURCE GROUP a SET io_limit = 1;
 ALTER RESOURCE GROUP a SET cpu_rate_limit = 1, cpu_rate_limit = DEFAULT;
 \set VERBOSITY terse

@@ -77,6 +77,23 @@ takes_at_least(
 	},
 	'statements that fail');
 
+# A deferred trigger works after its statement has ended.
+$node->safe_psql(
+	'postgres', q{
+	ALTER RESOURCE GROUP g SET dirty_rate_limit = 8192;
+	CREATE TABLE lever ();
+	CREATE FUNCTION dirty_pages() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN INSERT INTO pages SELECT generate_series(1, 500), ''; RETURN NULL; END $$;
+	CREATE CONSTRAINT TRIGGER late AFTER INSERT ON lever INITIALLY DEFERRED
+		FOR EACH ROW EXECUTE FUNCTION dirty_pages()});
+takes_at_least(
+	1.3,
+	sub {
+		$node->safe_psql('postgres', "$join INSERT INTO lever DEFAULT VALUES") for 1 .. 4;
+	},
+	'work at commit, with a new connection each time');
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET ALL');
+
 $node->safe_psql('postgres',
 	'ALTER RESOURCE GROUP g SET dirty_rate_limit = 0.01');
 my $sleeper = spawn($node, $join . insert_pages(1));

@@ -38,14 +38,18 @@ $sleeper = start_sleeper();
 signal_session($sleeper, 'terminate');
 like(finish($sleeper), qr/terminating connection/, 'terminate');
 
-like(
-	finish(
-		spawn(
-			$node,
-			'SET edb_resource_group = g; SET statement_timeout = 300;'
-			  . insert_pages(100))),
-	qr/statement timeout/,
-	'statement_timeout');
+for my $statement (insert_pages(100), "INSERT INTO pages VALUES (1, '')")
+{
+	like(
+		finish(spawn($node, "SET edb_resource_group = g; SET statement_timeout = 300; $statement")),
+		qr/statement timeout/,
+		"statement_timeout: $statement");
+}
+
+$sleeper = spawn($node, 'SET edb_resource_group = g; BEGIN; SAVEPOINT s;' . insert_pages(100) . 'ROLLBACK');
+await_event($sleeper, 'ResourceGroupDirty');
+signal_session($sleeper, 'cancel');
+like(finish($sleeper), qr/^[^\n]*user request\n$/, 'a cancelled transaction can be rolled back');
 
 $node->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET ALL');
 my $runner = spawn(

@@ -37,6 +37,19 @@ for my $load (sort keys %loads)
 		'<=', 0.1 * $elapsed + 0.01, $load);
 }
 
+my $long = 'SELECT ' . '1, ' x 5000;
+my %failures = (
+	'syntax errors' => "$long;\n" x 100,
+	'parsing in a failed transaction' => 'BEGIN; SELECT 1 / 0;' . "$long 1;\n" x 100 . 'ROLLBACK');
+
+for my $load (sort keys %failures)
+{
+	my $before = process_cpu_seconds($pid);
+	my $elapsed = seconds(sub { $member->query($failures{$load}) });
+	cmp_ok(process_cpu_seconds($pid) - $before, '<=', 0.1 * $elapsed + 0.01, $load);
+	$member->{stderr} = '';
+}
+
 sub context_switches
 {
 	return (slurp_file("/proc/$pid/status") =~

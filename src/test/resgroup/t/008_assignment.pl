@@ -133,6 +133,10 @@ $node->safe_psql('postgres', 'ALTER SYSTEM SET edb_resource_group = other');
 $node->reload;
 await($node, "current_setting('edb_resource_group') = 'other'");
 is($session->query_safe('TABLE my_group'), 'other', 'a reload assigns open sessions');
+$node->safe_psql('postgres', "ALTER RESOURCE GROUP other RENAME TO another; ALTER SYSTEM SET work_mem = '5MB'");
+$node->reload;
+$session->query_safe('SELECT pg_sleep(0.01)') until $session->query_safe('SHOW work_mem') eq '5MB';
+is($session->query_safe('TABLE my_group'), 'another', 'and does not free them after a RENAME');
 $session->quit;
 
 done_testing();

@@ -36,6 +36,13 @@ my $index = "pg_relation_size('new_index')";
 my $table = "pg_total_relation_size('source')";
 my $database = "pg_database_size('template0') * 0.9";
 
+# Bulk inserts extend a table by more pages than they fill, and zeros are free.
+sub filled
+{
+	my ($relation) = @_;
+	return "(SELECT count(DISTINCT (ctid::text::point)[0]) * 8192 FROM $relation)";
+}
+
 # A name, the statement, and the bytes that it has to write at the least
 my @paths = (
 	[ 'btree', 'CREATE INDEX new_index ON source (i) WITH (fillfactor = 20)', $index ],
@@ -50,10 +57,10 @@ my @paths = (
 	[ 'BRIN', 'CREATE INDEX new_index ON noisy USING brin (noise) WITH (pages_per_range = 1)', $index ],
 	[ 'CLUSTER', 'CLUSTER source USING source_order', $table ],
 	[ 'VACUUM FULL', 'VACUUM FULL source', $table ],
-	[ 'table rewrite', 'ALTER TABLE source ALTER i TYPE bigint', $table ],
+	[ 'table rewrite', 'ALTER TABLE source ALTER i TYPE bigint', '(' . filled('source') . " + pg_indexes_size('source'))" ],
 	[ 'SET TABLESPACE', 'ALTER TABLE source SET TABLESPACE elsewhere', "pg_relation_size('source')" ],
-	[ 'CREATE TABLE AS', 'CREATE TABLE copied AS TABLE source', "pg_relation_size('copied')" ],
-	[ 'materialized view', 'REFRESH MATERIALIZED VIEW refreshed', "pg_relation_size('refreshed')" ],
+	[ 'CREATE TABLE AS', 'CREATE TABLE copied AS TABLE source', filled('copied') ],
+	[ 'materialized view', 'REFRESH MATERIALIZED VIEW refreshed', filled('refreshed') ],
 	[ 'CREATE DATABASE, WAL_LOG', 'CREATE DATABASE logged TEMPLATE template0', $database ],
 	[ 'CREATE DATABASE, FILE_COPY', 'CREATE DATABASE copied TEMPLATE template0 STRATEGY file_copy', $database ],
 	[ 'CREATE DATABASE, cloned', 'SET file_copy_method = clone; CREATE DATABASE cloned TEMPLATE template0 STRATEGY file_copy', $database ],

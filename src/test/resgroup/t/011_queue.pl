@@ -86,6 +86,15 @@ for my $late_join ('BEGIN; SET LOCAL edb_resource_group = g; SELECT 1',
 	like(finish($session), qr/user request/, "queues after $late_join");
 }
 
+is(finish(spawn($node, "BEGIN; SELECT 1; $join COMMIT")), '', 'COMMIT does not queue');
+
+$node->safe_psql('postgres',
+	"CREATE FUNCTION in_group() RETURNS integer LANGUAGE plpgsql SET edb_resource_group = g AS 'BEGIN RETURN (SELECT 1); END'");
+$waiter = spawn($node, 'SELECT in_group()');
+await_event($waiter, 'ResourceGroupQueue');
+signal_session($waiter, 'cancel');
+like(finish($waiter), qr/user request/, "a function's SET clause queues");
+
 # The place is handed over after the waiter has decided to give up.
 SKIP:
 {
@@ -144,6 +153,14 @@ for my $case (
 	$_->quit for $holder, $locker;
 	no_place_lost($name);
 }
+
+my $writer = $node->background_psql('postgres');
+$writer->query_safe("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO arrivals (name) VALUES ('w')");
+$waiter = spawn($node, "$join BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE; SELECT 1");
+await_event($waiter, 'SafeSnapshot');
+$writer->query_safe("$join SELECT 1; COMMIT");
+$writer->quit;
+is(finish($waiter), '', 'no deadlock with a DEFERRABLE transaction');
 
 set_limits('max_concurrency = 2');
 is(finish($_), '', 'three VACUUM FULL runs on two places')

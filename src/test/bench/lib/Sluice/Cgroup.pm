@@ -5,27 +5,47 @@ use strict;
 use warnings FATAL => 'all';
 use Path::Tiny;
 
-# A quota of so many cores with a period of 10 ms; undefined if not permitted.
-sub with_cpu_quota
+# Takes the files to set under each version; undefined if not permitted.
+sub new
 {
-	my ($class, $cores) = @_;
-	my $is_v1 = -e '/sys/fs/cgroup/cpu/cpu.cfs_quota_us';
-	my $directory = path('/sys/fs/cgroup', $is_v1 ? 'cpu' : (), "sluice-bench-$$");
-	my $quota_us = int($cores * 10_000);
+	my ($class, $controller, $v1_files, $v2_files) = @_;
+	my $is_v1 = -e "/sys/fs/cgroup/$controller/tasks";
+	my $directory = path('/sys/fs/cgroup', $is_v1 ? $controller : (), "sluice-bench-$$");
+	my %files = %{ $is_v1 ? $v1_files : $v2_files };
 
 	mkdir $directory or return;
 	my $self = bless { directory => $directory }, $class;
-	if ($is_v1)
+	for my $file (sort keys %files)
 	{
-		$self->set('cpu.cfs_period_us', 10_000);
-		$self->set('cpu.cfs_quota_us', $quota_us);
-	}
-	else
-	{
-		return unless $directory->child('cpu.max')->exists;
-		$self->set('cpu.max', "$quota_us 10000");
+		return unless $directory->child($file)->exists;
+		$self->set($file, $files{$file});
 	}
 	return $self;
+}
+
+# A quota of so many cores, with a period of 10 ms
+sub with_cpu_quota
+{
+	my ($class, $cores) = @_;
+	my $quota_us = int($cores * 10_000);
+	return $class->new(
+		'cpu',
+		{ 'cpu.cfs_period_us' => 10_000, 'cpu.cfs_quota_us' => $quota_us },
+		{ 'cpu.max' => "$quota_us 10000" });
+}
+
+sub with_memory_limit
+{
+	my ($class, $bytes) = @_;
+	return $class->new('memory', { 'memory.limit_in_bytes' => $bytes }, { 'memory.max' => $bytes });
+}
+
+# The filesystem cache that it holds, by the kernel's count
+sub cached_bytes
+{
+	my ($self) = @_;
+	my %counts = split ' ', $self->{directory}->child('memory.stat')->slurp;
+	return $counts{active_file} + $counts{inactive_file};
 }
 
 sub set

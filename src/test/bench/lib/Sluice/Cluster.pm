@@ -120,6 +120,7 @@ sub start
 		autovacuum => 'off',
 		%{ $self->{settings} }, %extra);
 
+	print {*STDERR} '.';
 	$self->stop;
 	path($self->file('data/postgresql.conf'))->append({ truncate => 1 },
 		map { "$_ = '$settings{$_}'\n" } sort keys %settings);
@@ -252,6 +253,7 @@ sub await
 sub pgbench
 {
 	my ($self, %options) = @_;
+	print {*STDERR} '.';
 	return Sluice::Pgbench->start([ $self->program('pgbench') ],
 		$self->connstr($options{role}), %options);
 }

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use List::Util qw(max min);
 use POSIX qw(ceil);
 use Sluice::Cluster;
-use Sluice::Measure qw(error_pct);
+use Sluice::Statistics qw(error_pct);
 use Sluice::Table;
 
 my $SECONDS = 10;

@@ -6,7 +6,8 @@ use warnings FATAL => 'all';
 use List::Util qw(sum0);
 use Path::Tiny;
 use Sluice::Cluster;
-use Sluice::Measure qw(cpu_seconds error_pct now sleep_until);
+use Sluice::Clock qw(cpu_seconds now sleep_until);
+use Sluice::Statistics qw(error_pct);
 use Sluice::Table;
 
 my $WINDOWS = 20;

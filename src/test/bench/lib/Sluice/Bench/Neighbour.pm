@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 use Sluice::Cgroup;
 use Sluice::Cluster;
-use Sluice::Measure qw(error_pct median percentile);
+use Sluice::Statistics qw(error_pct median percentile);
 use Sluice::Table;
 
 my $CORES = 0.25;

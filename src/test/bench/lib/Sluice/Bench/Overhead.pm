@@ -7,7 +7,7 @@ use IPC::Run;
 use List::Util qw(max);
 use Path::Tiny;
 use Sluice::Cluster;
-use Sluice::Measure qw(error_pct);
+use Sluice::Statistics qw(error_pct);
 use Sluice::Table;
 
 my $GENEROUS = join ', ', 'cpu_rate_limit = 4', 'max_concurrency = 100',

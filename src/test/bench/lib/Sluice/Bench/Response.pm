@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 use DBD::Pg qw(:async);
 use Sluice::Cluster;
-use Sluice::Measure qw(seconds);
+use Sluice::Clock qw(seconds);
 use Sluice::Table;
 
 my $INSERT = "INSERT INTO pages SELECT generate_series(1, 5), ''";

@@ -5,7 +5,9 @@ use strict;
 use warnings FATAL => 'all';
 use List::Util qw(pairs sum0);
 use Sluice::Cluster;
-use Sluice::Measure qw(percentile seconds);
+use Sluice::Clock qw(seconds);
+use Sluice::PageCounts;
+use Sluice::Statistics qw(percentile);
 use Sluice::Table;
 
 my @CONFIGURATIONS = (
@@ -47,14 +49,8 @@ sub pages_counted
 {
 	my ($cluster) = @_;
 	my %pages;
-	@pages{qw(cleaner others ring written read sync_ms)} = $cluster->sql(
-		q{SELECT
-			sum(write_bytes) FILTER (WHERE backend_type = 'background writer') / 8192,
-			sum(write_bytes) FILTER (WHERE context = 'normal' AND backend_type NOT IN ('background writer', 'checkpointer')) / 8192,
-			sum(write_bytes) FILTER (WHERE context <> 'normal') / 8192,
-			sum(write_bytes) / 8192, sum(read_bytes) / 8192,
-			(SELECT sync_time FROM pg_stat_checkpointer)
-		FROM pg_stat_io WHERE object = 'relation'});
+	@pages{qw(cleaner others ring written read)} = $cluster->sql($Sluice::PageCounts::QUERY);
+	$pages{sync_ms} = $cluster->sql('SELECT sync_time FROM pg_stat_checkpointer');
 	return %pages;
 }
 
@@ -97,11 +93,10 @@ sub compare
 			my ($measured, $units, $seconds, @latencies) = $work->($cluster, $configuration);
 			$measured->sql('CHECKPOINT', 'SELECT pg_stat_force_next_flush()', 'SELECT pg_sleep(0.3)');
 			my %pages = pages_counted($measured);
-			my $victims = $pages{cleaner} + $pages{others};
 
 			$rows{$name} = {
 				"$unit/s" => $units / $seconds,
-				cleaner_pct => $victims ? 100 * $pages{cleaner} / $victims : undef,
+				cleaner_pct => Sluice::PageCounts::cleaner_pct(\%pages),
 				'written each' => $pages{written} / $units,
 				'read each' => $pages{read} / $units,
 				'sync ms' => $pages{sync_ms},

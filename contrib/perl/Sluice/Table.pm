@@ -3,12 +3,12 @@ package Sluice::Table;
 
 use strict;
 use warnings FATAL => 'all';
-use IPC::Run qw(run);
 use List::Util qw(max min pairkeys);
-use Sluice::Measure qw(median);
+use Sluice::Chart;
+use Sluice::Statistics qw(median);
 use Text::Table;
 
-# The columns are pairs of a heading and a printf format.
+# The columns are pairs of a heading and a printf format; "%s" is for text.
 sub new
 {
 	my ($class, $title, @columns) = @_;
@@ -30,16 +30,16 @@ sub add
 	for my $heading (grep { defined $values{$_} } keys %values)
 	{
 		die "no column \"$heading\"\n" unless $self->{formats}{$heading};
-		push @{ $self->{samples}{$row}{$heading} }, $values{$heading} + 0;
+		push @{ $self->{samples}{$row}{$heading} },
+		  $self->{formats}{$heading} eq '%s' ? $values{$heading} : $values{$heading} + 0;
 	}
-	print {*STDERR} '.';
 	return;
 }
 
 sub note
 {
 	my ($self, $text) = @_;
-	$self->{note} = $text;
+	$self->{footnote} = $text;
 	return;
 }
 
@@ -47,6 +47,7 @@ sub cell
 {
 	my ($self, $row, $heading) = @_;
 	my $samples = $self->{samples}{$row}{$heading} or return '-';
+	return $samples->[0] if $self->{formats}{$heading} eq '%s';
 	my ($middle, $low, $high) =
 	  map { sprintf $self->{formats}{$heading}, $_ } median(@$samples),
 	  min(@$samples), max(@$samples);
@@ -68,7 +69,7 @@ sub text
 	}
 	return join '', "$self->{title}\n\n", scalar $table->title,
 	  $table->title =~ tr/|\n/-/cr,
-	  $table->body, $self->{note} ? "\n$self->{note}\n" : ();
+	  $table->body, $self->{footnote} ? "\n$self->{footnote}\n" : ();
 }
 
 sub TO_JSON
@@ -76,7 +77,7 @@ sub TO_JSON
 	my ($self) = @_;
 	return {
 		title => $self->{title},
-		note => $self->{note},
+		note => $self->{footnote},
 		rows => [ map { { name => $_, samples => $self->{samples}{$_} } } @{ $self->{rows} } ],
 	};
 }
@@ -89,35 +90,23 @@ sub chart
 	return $self;
 }
 
-# Draw that chart, if any: each row's median, with its range as an error bar.
-sub draw
+# That chart as SVG, if any: each row's median, with its range as an error bar
+sub svg
 {
-	my ($self, $svg_file) = @_;
+	my ($self) = @_;
 	my $chart = $self->{chart} or return;
-	my @rows = grep { $self->{samples}{$_}{ $chart->{heading} } } @{ $self->{rows} };
-	my $points = '';
+	my @rows;
 
-	for my $index (0 .. $#rows)
+	for my $row (@{ $self->{rows} })
 	{
-		my @samples = @{ $self->{samples}{ $rows[$index] }{ $chart->{heading} } };
-		$points .= join(' ', -$index, median(@samples), min(@samples), max(@samples),
-			qq{"$rows[$index]"}) . "\n";
+		my $samples = $self->{samples}{$row}{ $chart->{heading} } or next;
+		push @rows, [ $row, median(@$samples), min(@$samples), max(@$samples) ];
 	}
-
-	my $height = 110 + 24 * @rows;
-	my $scale = $chart->{scale} eq 'log' ? 'set logscale x' : 'set yzeroaxis';
-	run([ 'gnuplot' ], \<<"END", '>', "$svg_file") or die "gnuplot failed\n";
-set terminal svg size 860,$height font "sans-serif,13" background "white" noenhanced
-set title "$self->{title}"
-set xlabel "$chart->{heading}"
-set yrange [-$#rows - 0.7:0.7]
-set grid
-unset key
-$scale
-plot "-" using 2:1:3:4:ytic(5) with xerrorbars pointtype 7 linewidth 2 linecolor "#336791"
-${points}e
-END
-	return;
+	return Sluice::Chart::ranges(
+		title => $self->{title},
+		xlabel => $chart->{heading},
+		log => $chart->{scale} eq 'log' && 'x',
+		rows => \@rows);
 }
 
 1;

@@ -1,0 +1,105 @@
+# What an experiment's steps and samples show.
+package Sluice::Experiment::Analysis;
+
+use strict;
+use warnings FATAL => 'all';
+use List::Util qw(all sum0 uniq);
+use Sluice::Experiment::SystemMeter;
+use Sluice::Statistics qw(line_fit mean paired_change);
+
+# For each figure, over all variants together
+our $CONFIDENCE = 0.99;
+
+my $TOP_WAIT_EVENTS = 5;
+
+sub those_with
+{
+	my ($records, $field, $value) = @_;
+	return [ grep { $_->{$field} eq $value } @$records ];
+}
+
+sub mean_of
+{
+	my ($records, $field) = @_;
+	return mean(grep { defined } map { $_->{$field} } @$records);
+}
+
+# The geometric mean, so that every number of clients has the same weight
+sub by_round
+{
+	my ($steps, $field) = @_;
+	my @logs;
+	push @{ $logs[ $_->{round} - 1 ] }, log $_->{$field} for @$steps;
+	return [ map { exp mean(@$_) } @logs ];
+}
+
+# Rounds are the units of comparison: seconds within one are not independent.
+sub comparison
+{
+	my ($baseline, $steps, $confidence) = @_;
+	my @fields = grep {
+		my $field = $_;
+		all { $_->{$field} } @$baseline, @$steps;
+	} qw(tps latency_ms p99_ms);
+	return { map { $_ => paired_change(by_round($baseline, $_), by_round($steps, $_), $confidence) } @fields };
+}
+
+sub top_wait_events
+{
+	my ($steps) = @_;
+	my %counts;
+	for my $events (map { $_->{wait_events} } @$steps)
+	{
+		$counts{$_} += $events->{$_} for keys %$events;
+	}
+
+	my $total = sum0 values %counts;
+	my @events = sort { $counts{$b} <=> $counts{$a} or $a cmp $b } keys %counts;
+	splice @events, $TOP_WAIT_EVENTS if @events > $TOP_WAIT_EVENTS;
+	return [ map { +{ event => $_, share_pct => 100 * $counts{$_} / $total } } @events ];
+}
+
+sub describe_variant
+{
+	my ($name, $steps, $samples) = @_;
+	my @system = grep { defined mean_of($samples, $_) } @Sluice::Experiment::SystemMeter::FIGURES;
+	my @server = grep { !/^(?:variant|round|clients|wait_events)$/ } uniq map { keys %$_ } @$steps;
+	my $correlations = sub {
+		my ($field, @others) = @_;
+		return { map { $_ => line_fit($samples, $field, $_)->{correlation} } @others };
+	};
+
+	return {
+		name => $name,
+		means => {
+			(map { $_ => mean_of($steps, $_) } @server),
+			(map { $_ => mean_of($samples, $_) } qw(waiting io_waiting), @system)
+		},
+		trends_per_s => { map { $_ => line_fit($samples, 'second', $_)->{slope} } qw(tps waiting) },
+		correlations => {
+			tps => $correlations->('tps', 'waiting', @system),
+			io_waiting => $correlations->('io_waiting', @system),
+		},
+		top_wait_events => top_wait_events($steps),
+	};
+}
+
+# The first variant is the baseline.  Bonferroni's correction keeps a false
+# finding as unlikely among many variants as between two.
+sub analyze
+{
+	my ($names, $steps, $samples) = @_;
+	my ($baseline, @others) = @$names;
+	my $confidence = 1 - (1 - $CONFIDENCE) / @others;
+	my %steps_of = map { $_ => those_with($steps, variant => $_) } @$names;
+
+	return {
+		confidence => $CONFIDENCE,
+		variants => [ map { describe_variant($_, $steps_of{$_}, those_with($samples, variant => $_)) } @$names ],
+		comparisons => [
+			map { +{ variant => $_, baseline => $baseline, %{ comparison($steps_of{$baseline}, $steps_of{$_}, $confidence) } } } @others
+		],
+	};
+}
+
+1;

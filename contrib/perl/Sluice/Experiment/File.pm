@@ -1,0 +1,197 @@
+# Reading an experiment file.  Every complaint names its line.
+package Sluice::Experiment::File;
+
+use strict;
+use warnings FATAL => 'all';
+use Encode qw(decode encode);
+use List::Util qw(uniqnum);
+use Path::Tiny;
+use Scalar::Util qw(looks_like_number);
+use Sluice::Experiment::Load;
+
+my $MAX_FILE_BYTES = 2**20;
+my $MAX_VARIANTS = 20;
+my $MAX_STEPS = 100;
+
+# Default, least and greatest value
+my %NUMBERS = (
+	clients => [ [ 1, 2, 4, 8 ], 1, 10_000 ],
+	seconds => [ 5, 1, 86_400 ],
+	warmup => [ 2, 0, 86_400 ],
+	rounds => [ 8, 2, 1000 ],
+	rows => [ 1_000_000, 1, 1_000_000_000 ]);
+
+my %DEFAULT_WEIGHTS = (select => 0.7, insert => 0.2, update => 0.1);
+
+# An entry is a hash of key, value, and "where": its file and line.
+sub complain
+{
+	my ($entry, $message) = @_;
+	die "$entry->{where}: $message" =~ s/\n?\z/\n/r;
+}
+
+sub read_bytes
+{
+	my ($file, $what) = @_;
+	open my $handle, '<:raw', $file or die "could not open $what: $!\n";
+	defined read($handle, my $bytes, $MAX_FILE_BYTES + 1) or die "could not read $what: $!\n";
+	close $handle;
+	die "$what is larger than 1 MB\n" if length $bytes > $MAX_FILE_BYTES;
+	return $bytes =~ s/^\xEF\xBB\xBF//r;
+}
+
+# Commands are left as typed, since the shell has its own quotes and comments.
+sub plain_value
+{
+	my ($entry, $text) = @_;
+	return $text if lc($entry->{key}) =~ /^(?:apply|undo)$/;
+	return $text =~ s/(?:^|\s+)#.*//r unless $text =~ /^['"]/;
+
+	my ($quote, $quoted) = $text =~ /^(['"])(.*?)\1\s*(?:#.*)?$/
+	  or complain($entry, "the quoted value of \"$entry->{key}\" has no closing quote, or text after it");
+	return $quoted =~ s/$quote$quote/$quote/gr;
+}
+
+# The first section holds the entries that come before any heading.
+sub read_sections
+{
+	my ($file) = @_;
+	my $name = decode('UTF-8', $file);
+	my @sections = ({ kind => 'top', entries => [] });
+	my $number = 0;
+
+	for my $bytes (split /\r\n|\r|\n/, read_bytes($file, "\"$name\""))
+	{
+		my $entry = { where => "$name:" . ++$number };
+		my $line = decode('UTF-8', $bytes) =~ s/^\s+//r =~ s/\s+$//r;
+
+		next if $line =~ /^(?:[#;]|$)/;
+		complain($entry, 'this line is not UTF-8 text') if $line =~ /[\0\x{FFFD}]/;
+		if ($line =~ /^\[\s*(?:(load)|(variant)\s+(\S.*?))\s*\]\s*(?:#.*)?$/i)
+		{
+			push @sections, { %$entry, kind => lc($1 // $2), name => $3, entries => [] };
+		}
+		elsif ($line =~ /^([^\[=][^=]*)=\s*(.*)$/)
+		{
+			my ($key, $text) = ($1, $2);
+			$entry->{key} = $key =~ s/\s+$//r;
+			$entry->{value} = plain_value($entry, $text);
+			complain($entry, "\"$entry->{key}\" is given twice") if $sections[-1]{seen}{ lc $entry->{key} }++;
+			push @{ $sections[-1]{entries} }, $entry;
+		}
+		else
+		{
+			complain($entry, 'expected "name = value", "[load]" or "[variant NAME]"');
+		}
+	}
+	return @sections;
+}
+
+sub parse_number
+{
+	my ($entry, $text) = @_;
+	my (undef, $least, $most) = @{ $NUMBERS{ lc $entry->{key} } };
+	complain($entry, "\"$entry->{key}\" takes whole numbers from $least to $most, not \"$text\"")
+	  if $text !~ /^(?:0|[1-9][0-9]*)$/ or $text < $least or $text > $most;
+	return $text + 0;
+}
+
+sub parse_top
+{
+	my ($section) = @_;
+	my %values = map { $_ => $NUMBERS{$_}[0] } keys %NUMBERS;
+
+	for my $entry (@{ $section->{entries} })
+	{
+		my $key = lc $entry->{key};
+		if ($key eq 'clients')
+		{
+			my @steps = uniqnum map { parse_number($entry, $_) } split /[\s,]+/, $entry->{value};
+			complain($entry, "\"clients\" takes from 1 to $MAX_STEPS numbers") if not @steps or @steps > $MAX_STEPS;
+			$values{clients} = [ sort { $a <=> $b } @steps ];
+		}
+		else
+		{
+			complain($entry, "unknown name \"$entry->{key}\"; before the first section, the names are " . join ', ', sort keys %NUMBERS)
+			  unless $NUMBERS{$key};
+			$values{$key} = parse_number($entry, $entry->{value});
+		}
+	}
+	return %values;
+}
+
+sub parse_script
+{
+	my ($entry, $directory) = @_;
+	my ($name, $weight) = @$entry{qw(key value)};
+
+	complain($entry, "\"$name\" belongs before the first section") if $NUMBERS{ lc $name };
+	complain($entry, "the weight of \"$name\" must be a number from 0 to 1000000, such as 0.7, not \"$weight\"")
+	  unless looks_like_number($weight) and $weight >= 0 and $weight <= 1e6;
+	return { name => lc $name, weight => $weight + 0 } if Sluice::Experiment::Load::is_built_in(lc $name);
+
+	my $text = eval { read_bytes(path(encode('UTF-8', $name))->absolute($directory), "script \"$name\"") }
+	  // complain($entry, $@);
+	return { name => $name, weight => $weight + 0, text => $text };
+}
+
+sub parse_load
+{
+	my ($directory, $section, $second) = @_;
+	return map { { name => $_, weight => $DEFAULT_WEIGHTS{$_} } } sort keys %DEFAULT_WEIGHTS unless $section;
+
+	complain($second, '[load] is given twice') if $second;
+	my @scripts = grep { $_->{weight} > 0 } map { parse_script($_, $directory) } @{ $section->{entries} };
+	complain($section, '[load] needs a script with a weight above 0') unless @scripts;
+	return @scripts;
+}
+
+sub parse_variant
+{
+	my ($section) = @_;
+	my %variant = (name => $section->{name}, settings => [], limits => []);
+
+	for my $entry (@{ $section->{entries} })
+	{
+		my $key = $entry->{key} = lc $entry->{key};
+		complain($entry, "\"$key\" belongs before the first section") if $NUMBERS{$key};
+		complain($entry, "\"$key\" is not the name of a setting") unless $key =~ /^[a-z_][\w.]*$/a;
+
+		if ($key =~ /^(?:apply|undo|group|edb_resource_group)$/)
+		{
+			complain($entry, "\"$key\" has no value") if $entry->{value} eq '';
+			$variant{ $key =~ s/^edb_resource_//r } = $entry;
+		}
+		else
+		{
+			push @{ $variant{ $key =~ /_rate_limit$|^max_concurrency$|^queue_timeout$/ ? 'limits' : 'settings' } }, $entry;
+		}
+	}
+
+	complain($variant{apply} // $variant{undo}, '"apply" and "undo" must be given together')
+	  if $variant{apply} xor $variant{undo};
+	complain($variant{group}, 'a variant takes either "group" or limits, since an existing group is never changed')
+	  if $variant{group} and @{ $variant{limits} };
+	return \%variant;
+}
+
+sub parse
+{
+	my ($file) = @_;
+	my ($top, @sections) = read_sections($file);
+	my @variants = grep { $_->{kind} eq 'variant' } @sections;
+	my %seen;
+
+	complain($variants[$MAX_VARIANTS], "an experiment has at most $MAX_VARIANTS variants") if @variants > $MAX_VARIANTS;
+	complain($_, "variant \"$_->{name}\" is given twice") for grep { $seen{ lc $_->{name} }++ } @variants;
+
+	my %experiment = (
+		parse_top($top),
+		scripts => [ parse_load(path($file)->absolute->parent, grep { $_->{kind} eq 'load' } @sections) ],
+		variants => [ map { parse_variant($_) } @variants ]);
+	complain($variants[0] // { where => decode('UTF-8', $file) }, 'an experiment needs at least two [variant NAME] sections')
+	  if @variants < 2;
+	return \%experiment;
+}
+
+1;

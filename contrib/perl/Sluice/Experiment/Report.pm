@@ -1,0 +1,183 @@
+# An experiment's analysis, put into words, tables and charts.
+package Sluice::Experiment::Report;
+
+use strict;
+use warnings FATAL => 'all';
+use List::Util qw(pairkeys pairs);
+use Sluice::Chart;
+use Sluice::Experiment::Analysis;
+use Sluice::Report;
+use Sluice::Table;
+
+my @LABELS = (
+	tps => 'throughput, TPS',
+	latency_ms => 'mean latency, ms',
+	p99_ms => 'p99 latency, ms',
+	waiting => 'waiting sessions',
+	io_waiting => 'sessions waiting for I/O',
+	hit_pct => 'buffer hits, %',
+	pages_read_per_s => 'pages read/s',
+	pages_written_per_s => 'pages written/s',
+	read_write_ratio => 'read/write ratio',
+	cleaner_pct => 'cleaner_pct',
+	group_cpu_per_s => 'group: cores',
+	(map { ("group_${_}_per_s" => "group: $_ kB/s") } qw(dirty wal read temp)),
+	group_concurrency_per_s => 'group: transactions/s',
+	group_wait_ms_per_s => 'group: ms throttled/s',
+	cpu_wait_pct => 'I/O wait (wa), %',
+	blocked_processes => 'blocked processes (b)',
+	iops => 'IOPS',
+	disk_mb_per_s => 'disk MB/s',
+	await_ms => 'await, ms',
+	queue_depth => 'queue depth',
+	disk_util_pct => 'disk utilisation, %');
+my %LABEL = @LABELS;
+
+sub quantity
+{
+	my ($field) = @_;
+	return $LABEL{$field} =~ s/,.*//r;
+}
+
+sub interval_text
+{
+	my ($change) = @_;
+	return sprintf '%+.1f%% to %+.1f%%', @$change{qw(low_pct high_pct)};
+}
+
+sub conclusion
+{
+	my ($comparison) = @_;
+	my $change = $comparison->{tps};
+	my $finding = $change->{verdict} =~ /^no/
+	  ? "$change->{verdict} in throughput"
+	  : sprintf 'throughput is %.1f%% %s', abs $change->{change_pct}, $change->{verdict};
+
+	return sprintf '"%s" against "%s": %s (%g%% confidence interval %s).',
+	  @$comparison{qw(variant baseline)}, $finding, 100 * $Sluice::Experiment::Analysis::CONFIDENCE, interval_text($change);
+}
+
+# A label and a change for each figure of each comparison
+sub changes
+{
+	my ($analysis) = @_;
+	return map {
+		my $comparison = $_;
+		map { [ "$comparison->{variant}: " . quantity($_), $comparison->{$_} ] }
+		  grep { $comparison->{$_} } qw(tps latency_ms p99_ms);
+	} @{ $analysis->{comparisons} };
+}
+
+sub change_table
+{
+	my ($analysis) = @_;
+	my $table = Sluice::Table->new("Change from \"$analysis->{variants}[0]{name}\"",
+		'change, %' => '%+.1f', 'confidence interval' => '%s', verdict => '%s');
+
+	$table->add($_->[0], 'change, %' => $_->[1]{change_pct},
+		'confidence interval' => interval_text($_->[1]), verdict => $_->[1]{verdict})
+	  for changes($analysis);
+	return $table;
+}
+
+sub run_set_table
+{
+	my ($experiment, $steps) = @_;
+	my %columns = (TPS => 'tps', 'mean ms' => 'latency_ms', 'p99 ms' => 'p99_ms', cleaner_pct => 'cleaner_pct');
+	my $table = Sluice::Table->new("Runs: median and range of $experiment->{rounds} rounds",
+		TPS => '%.0f', 'mean ms' => '%.2f', 'p99 ms' => '%.2f', cleaner_pct => '%.1f');
+
+	for my $variant (@{ $experiment->{variants} })
+	{
+		for my $step (grep { $_->{variant} eq $variant->{name} } @$steps)
+		{
+			$table->add("$step->{variant}, $step->{clients} " . ($step->{clients} == 1 ? 'client' : 'clients'),
+				map { $_ => $step->{ $columns{$_} } } keys %columns);
+		}
+	}
+	return $table;
+}
+
+# A column for each variant; $rows_of returns its pairs of a label and a value.
+sub table_by_variant
+{
+	my ($title, $format, $analysis, $rows_of) = @_;
+	my @variants = @{ $analysis->{variants} };
+	my $table = Sluice::Table->new($title, map { $_->{name} => $format } @variants);
+
+	for my $variant (@variants)
+	{
+		$table->add($_->[0], $variant->{name} => $_->[1]) for grep { defined $_->[1] } pairs $rows_of->($variant);
+	}
+	return @{ $table->{rows} } ? $table : ();
+}
+
+sub trend_rows
+{
+	my ($variant) = @_;
+	my @rows = map { ('trend of ' . quantity($_) . ', each second' => $variant->{trends_per_s}{$_}) } qw(tps waiting);
+
+	for my $field (qw(tps io_waiting))
+	{
+		push @rows, map { ('r: ' . quantity($field) . ' and ' . quantity($_) => $variant->{correlations}{$field}{$_}) } pairkeys @LABELS;
+	}
+	return @rows;
+}
+
+# The mean of all rounds at each value of $x
+sub line_chart
+{
+	my ($names, $records, $x, $y) = @_;
+	my %grouped;
+	push @{ $grouped{ $_->{variant} }{ $_->{$x} } }, $_ for grep { defined $_->{$y} } @$records;
+
+	return Sluice::Chart::lines(
+		xlabel => $x eq 'second' ? 'second of the run, as clients are added' : $x,
+		title => ucfirst $LABEL{$y},
+		series => [
+			map {
+				my $at = $grouped{$_};
+				[ $_, [ map { [ $_, Sluice::Experiment::Analysis::mean_of($at->{$_}, $y) ] } sort { $a <=> $b } keys %$at ] ]
+			} @$names
+		]);
+}
+
+sub charts
+{
+	my ($analysis, $names, $steps, $samples) = @_;
+	return Sluice::Chart::ranges(
+		title => "Change from \"$names->[0]\", with its confidence interval",
+		xlabel => '%',
+		rows => [ map { [ $_->[0], @{ $_->[1] }{qw(change_pct low_pct high_pct)} ] } changes($analysis) ]),
+	  (map { line_chart($names, $steps, 'clients', $_) } qw(tps p99_ms)),
+	  (map { line_chart($names, $samples, 'second', $_) } qw(tps waiting pages_written_per_s cpu_wait_pct iops disk_mb_per_s));
+}
+
+sub build
+{
+	my ($title, $experiment, $steps, $samples) = @_;
+	my @names = map { $_->{name} } @{ $experiment->{variants} };
+	my $analysis = Sluice::Experiment::Analysis::analyze(\@names, $steps, $samples);
+	my %plan = (
+		%$experiment{qw(clients seconds warmup rounds rows)},
+		scripts => [ map { +{ %$_{qw(name weight)} } } @{ $experiment->{scripts} } ]);
+
+	return Sluice::Report->new(
+		title => $title,
+		summary => [ map { conclusion($_) } @{ $analysis->{comparisons} } ],
+		tables => [
+			change_table($analysis),
+			run_set_table($experiment, $steps),
+			table_by_variant('Top wait events, % of waits', '%.1f', $analysis,
+				sub { map { @$_{qw(event share_pct)} } @{ $_[0]{top_wait_events} } }),
+			table_by_variant('Means', '%.2f', $analysis,
+				sub { map { $LABEL{$_} => $_[0]{means}{$_} } pairkeys @LABELS }),
+			table_by_variant('Trends and correlations (r) as clients are added', '%+.2f', $analysis, \&trend_rows)
+		],
+		charts => sub { charts($analysis, \@names, $steps, $samples) },
+		data => { %$analysis, plan => \%plan, steps => $steps },
+		samples => $samples,
+		first_columns => [qw(variant round clients second tps latency_ms)]);
+}
+
+1;

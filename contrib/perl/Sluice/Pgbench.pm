@@ -1,0 +1,78 @@
+# One run of pgbench, and what it measured.
+package Sluice::Pgbench;
+
+use strict;
+use warnings FATAL => 'all';
+use IPC::Run;
+use Path::Tiny qw(tempdir);
+
+# Options: args; log (true to keep latencies); and either script (its text) or
+# scripts (pairs of a text and a whole weight).
+sub start
+{
+	my ($class, $program, $connstr, %options) = @_;
+	my $self = bless { directory => tempdir() }, $class;
+	my @command = (@$program, '--no-vacuum', @{ $options{args} // [] });
+	my @scripts = defined $options{script} ? [ $options{script}, 1 ] : @{ $options{scripts} // [] };
+
+	for my $index (0 .. $#scripts)
+	{
+		my $file = $self->{directory}->child("script$index.sql");
+		$file->spew_raw($scripts[$index][0]);
+		push @command, "--file=$file\@$scripts[$index][1]";
+	}
+	push @command, '--log', "--log-prefix=$self->{directory}/log"
+	  if $options{log};
+
+	my $output = $self->{directory}->child('output')->stringify;
+	$self->{process} =
+	  IPC::Run::start([ @command, $connstr ], '<', \undef, '>&', $output);
+	return $self;
+}
+
+sub is_running
+{
+	my ($self) = @_;
+	$self->{process}->reap_nb;
+	return $self->{process}->pumpable;
+}
+
+sub finish
+{
+	my ($self) = @_;
+	my $succeeded = $self->{process}->finish;
+	my $output = $self->{directory}->child('output')->slurp_raw;
+	delete $self->{process};
+	die "pgbench failed:\n" . $output =~ s/^(?:pgbench \(|progress:|transaction type:(?s:.*)).*\n//mgr
+	  unless $succeeded;
+
+	($self->{transactions}) = $output =~ /actually processed: (\d+)/;
+	die "pgbench completed no transaction\n" unless $self->{transactions};
+	($self->{tps}) = $output =~ /^tps = ([\d.]+)/m;
+	$self->{seconds} = $self->{transactions} / $self->{tps};
+
+	# With --progress, by the second that each line ends
+	while ($output =~ /^progress: ([\d.]+) s, ([\d.]+) tps, lat ([\d.]+) ms/mg)
+	{
+		$self->{progress}{ sprintf '%.0f', $1 } = { tps => $2 + 0, latency_ms => $2 > 0 ? $3 + 0 : undef };
+	}
+	return $self;
+}
+
+# In milliseconds; with --rate they count from the scheduled start.
+sub latencies
+{
+	my ($self) = @_;
+	return map { /^\d+ \d+ (\d+)/ ? $1 / 1000 : () }
+	  map { $_->lines } $self->{directory}->children(qr/^log/);
+}
+
+sub DESTROY
+{
+	my ($self) = @_;
+	local ($?, $@, $!) = ($?, $@, $!);
+	$self->{process}->kill_kill(grace => 1) if $self->{process};
+	return;
+}
+
+1;

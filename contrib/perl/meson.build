@@ -1,0 +1,28 @@
+# Copyright (c) 2027, Sluice contributors
+
+# The tools look for these in ../lib/perl from where they are installed.
+foreach module : [
+  'Cachescope/Probe',
+  'Cachescope/Report',
+  'Cachescope/Search',
+  'Chart',
+  'Clock',
+  'Connection',
+  'Experiment/Analysis',
+  'Experiment/File',
+  'Experiment/Load',
+  'Experiment/Report',
+  'Experiment/Runner',
+  'Experiment/ServerMeter',
+  'Experiment/SystemMeter',
+  'Experiment/Variant',
+  'PageCounts',
+  'Pgbench',
+  'Report',
+  'Statistics',
+  'Table',
+  'Tool',
+]
+  file = 'Sluice' / module + '.pm'
+  install_data(file, install_dir: fs.parent('lib/perl' / file))
+endforeach

@@ -1,0 +1,111 @@
+# Extensions built for stock work here, and new ones can be built.
+use strict;
+use warnings FATAL => 'all';
+use CompatTest;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+use File::Copy;
+use File::Find;
+
+my $stock = stock_prefix();
+my $scratch = PostgreSQL::Test::Utils::tempdir();
+my $node = new_node('main');
+
+# Headers that are lists for inclusion elsewhere, or for other platforms
+my $NOT_ALONE = qr{^(port/|fe_utils/|snowball/|extension/|jit/llvm|regex/reg(custom|errs|guts))|
+	(list|_template|simplehash|_table|_hashfunc|_impl|radixtree|schemapg|_info|_d|lwlocknames|gssapi-common|pg-gssapi|hashfn_unstable|postgres_fe|rusagestub|fmgrprotos|errcodes|pg_config_os|_names)\.h$}x;
+
+my @headers;
+my $stock_headers = (run_command([ "$stock/bin/pg_config", '--includedir-server' ]))[0];
+find(sub { push @headers, substr $File::Find::name, 1 + length $stock_headers if /\.h$/ }, $stock_headers);
+append_to_file("$scratch/all.c", join '', map { qq{#include "$_"\n} } 'postgres.h', sort grep { !/$NOT_ALONE/ } @headers);
+
+# Both sides get stock's configuration, since assertions change some sizes.
+copy("$stock_headers/pg_config.h", $scratch) or die "copy: $!";
+
+# Every enum value, struct size and member offset, from the debug information
+sub layout_in
+{
+	my ($directory) = @_;
+	my (%layout, $kind, $name, $struct);
+
+	system_or_bail(qw(cc -g -fno-eliminate-unused-debug-types -D_GNU_SOURCE -w -c),
+		"-I$scratch", "-I$directory", "$scratch/all.c", '-o', "$scratch/all.o");
+	my ($dump) = run_command([ 'readelf', '--debug-dump=info', "$scratch/all.o" ]);
+	for my $line (split /\n/, $dump)
+	{
+		if ($line =~ /\(DW_TAG_(\w+)\)/)
+		{
+			($kind, $name) = ($1, undef);
+			$struct = undef if $kind =~ /^(structure|union)_type$/;
+		}
+		elsif ($line =~ /DW_AT_name\b.*: (\w+)$/)
+		{
+			$name = $1;
+			$struct = $name if $kind eq 'structure_type';
+		}
+		elsif (defined $name and $line =~ /DW_AT_(const_value|byte_size|data_member_location)\s*: (\S+)/)
+		{
+			$layout{$name} = $2 if $kind eq 'enumerator' or $kind eq 'structure_type';
+			$layout{"$struct.$name"} = $2 if $kind eq 'member' and defined $struct;
+		}
+	}
+	return \%layout;
+}
+
+my $theirs = layout_in($stock_headers);
+my $our_headers = $node->config_data('--includedir-server');
+my $ours = layout_in($our_headers);
+
+for my $name (qw(OBJECT_VIEW CMDTAG_VACUUM T_Query USERMAPPINGOID WAIT_EVENT_PG_SLEEP
+	PROCSIG_BARRIER USER_TIMEOUT LWTRANCHE_FIRST_USER_DEFINED PGPROC PGPROC.xid BufferUsage WalUsage))
+{
+	ok(exists $theirs->{$name}, "the comparison covers $name");
+}
+is_deeply([ grep { ($ours->{$_} // 'missing') ne $theirs->{$_} } sort keys %$theirs ],
+	[], "stock's " . keys(%$theirs) . ' values, sizes and offsets are unchanged');
+
+my $stock_modules = (run_command([ "$stock/bin/pg_config", '--pkglibdir' ]))[0];
+$node->append_conf('postgresql.conf', "dynamic_library_path = '$stock_modules'\nshared_preload_libraries = pg_stat_statements");
+$node->start;
+
+my $session = $node->background_psql('postgres');
+my $pid = $session->query_safe("LOAD 'hstore'; SELECT pg_backend_pid()");
+like(slurp_file("/proc/$pid/maps"), qr{\Q$stock_modules\E/$_\.so}, "$_ is stock's") for qw(hstore pg_stat_statements);
+$session->quit;
+
+my %suites = (
+	pg_stat_statements => [qw(select dml cursors utility level_tracking)],
+	pageinspect => [qw(page btree brin gin gist hash)],
+	amcheck => [qw(check check_btree)],
+	hstore => ['hstore'],
+	bloom => ['bloom'],
+	pg_buffercache => ['pg_buffercache'],
+	pg_overexplain => ['pg_overexplain']);
+for my $module (sort keys %suites)
+{
+	command_ok(
+		[ $ENV{PG_REGRESS}, '--bindir=', '--host=' . $node->host, '--port=' . $node->port,
+			"--dbname=contrib_$module", "--inputdir=../../../contrib/$module", "--expecteddir=../../../contrib/$module",
+			"--outputdir=$PostgreSQL::Test::Utils::tmp_check/$module", @{ $suites{$module} } ],
+		"stock's $module passes its tests");
+}
+
+append_to_file("$scratch/Makefile", "MODULES = probe\ninclude " . $node->config_data('--pgxs') . "\n");
+append_to_file(
+	"$scratch/probe.c", q{
+#include "postgres.h"
+#include "fmgr.h"
+#include "resgroup/resgroup_guc.h"
+PG_MODULE_MAGIC;
+PG_FUNCTION_INFO_V1(probe);
+Datum probe(PG_FUNCTION_ARGS) { PG_RETURN_INT32(edb_max_resource_groups); }
+});
+unlink "$scratch/pg_config.h";
+command_ok([ 'make', '-C', $scratch ], 'PGXS builds a module');
+is($node->safe_psql('postgres', "CREATE FUNCTION probe() RETURNS integer LANGUAGE c AS '$scratch/probe'; SELECT probe()"),
+	1024, 'which loads');
+
+done_testing();

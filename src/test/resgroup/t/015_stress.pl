@@ -1,0 +1,144 @@
+# Random DDL, membership changes, cancels and crashes under pgbench.
+#
+# SLUICE_STRESS_SECONDS sets the length, and SLUICE_TEST_SEED the seed.
+use strict;
+use warnings FATAL => 'all';
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use ResGroupTest;
+use Test::More;
+
+use Time::HiRes qw(sleep time);
+
+my $seconds = $ENV{SLUICE_STRESS_SECONDS} // 60;
+my $seed = $ENV{SLUICE_TEST_SEED} // 1;
+my $EPOCH_SECONDS = 6;
+my $MEDDLERS = 4;
+srand $seed;
+
+# More names than slots, so that slots run out and are reused.
+my $node = start_node(
+	'main',
+	'edb_max_resource_groups = 4',
+	'restart_after_crash = on',
+	'shared_buffers = 8MB',
+	'max_wal_size = 128MB',
+	'autovacuum = on',
+	'deadlock_timeout = 100ms',
+	'log_error_verbosity = verbose',
+	'log_min_error_statement = panic',
+	'min_parallel_table_scan_size = 0',
+	'parallel_setup_cost = 0');
+$node->command_ok([qw(pgbench --initialize --quiet postgres)], 'tables');
+$node->safe_psql(
+	'postgres', q{
+	CREATE EXTENSION amcheck;
+	CREATE RESOURCE GROUP bank;
+	CREATE ROLE teller LOGIN SUPERUSER;
+	ALTER ROLE teller SET edb_resource_group = bank;
+	CREATE ROLE drifter});
+
+sub pick
+{
+	my @choices = @_;
+	return $choices[ rand @choices ];
+}
+
+sub group { return pick(map { "g$_" } 1 .. 6); }
+
+sub limit
+{
+	return pick(
+		'cpu_rate_limit = ' . pick(0, 0.05, 0.5),
+		'max_concurrency = ' . pick(0, 1, 2),
+		map { "${_}_rate_limit = " . pick(0, 500, 50_000) } qw(dirty wal read temp));
+}
+
+my $others = "FROM pg_stat_activity WHERE application_name LIKE 'session%' AND pid <> pg_backend_pid() ORDER BY random() LIMIT 1";
+my @actions = (
+	sub { 'CREATE RESOURCE GROUP ' . group() . ' WITH (' . limit() . ')' },
+	sub { 'CREATE RESOURCE GROUP IF NOT EXISTS ' . group() },
+	sub { 'ALTER RESOURCE GROUP ' . pick(group(), 'bank') . ' SET ' . limit() },
+	sub { 'ALTER RESOURCE GROUP ' . group() . ' SET queue_timeout = ' . pick(0, 1, 50) },
+	sub { 'ALTER RESOURCE GROUP ' . pick(group(), 'bank') . ' RESET ALL' },
+	sub { 'ALTER RESOURCE GROUP ' . group() . ' RENAME TO ' . group() },
+	sub { 'DROP RESOURCE GROUP ' . group() . ' CASCADE' },
+	sub { 'ALTER ROLE drifter SET edb_resource_group = ' . group() },
+	(sub { pick('SET', 'SET LOCAL') . ' edb_resource_group = ' . pick(group(), group(), 'bank', "''") }) x 3,
+	(sub { pick('BEGIN', 'COMMIT', 'COMMIT', 'ROLLBACK', 'SAVEPOINT s', 'ROLLBACK TO s') }) x 4,
+	sub { insert_pages(1 + int rand 30) },
+	sub { 'SELECT sum(abalance) FROM pgbench_accounts WHERE aid < 20000' },
+	sub { pick('SELECT count(*) FROM pgbench_accounts', 'TABLE pg_stat_resource_groups', 'TABLE edb_all_resource_groups') },
+	sub { 'UPDATE pgbench_tellers SET filler = tid WHERE tid = ' . (1 + int rand 10) },
+	sub { pick('SELECT pg_advisory_lock(1)', ('SELECT pg_advisory_unlock_all()') x 3) },
+	sub { pick('TRUNCATE pages', 'VACUUM FULL pages', 'VACUUM pgbench_branches', 'DISCARD TEMP') },
+	sub { 'SELECT pg_' . pick(('cancel') x 9, 'terminate') . "_backend(pid) $others" });
+
+sub start_meddler
+{
+	return spawn($node, join('', map { pick(@actions)->() . ";\n" } 1 .. 100),
+		"options='-cstatement_timeout=300'");
+}
+
+my $deadline = time + $seconds;
+for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
+{
+	my $log_offset = -s $node->logfile;
+	my $bank = IPC::Run::start(
+		[ qw(pgbench --no-vacuum --client=4 --max-tries=0 --username=teller), "--time=$EPOCH_SECONDS",
+			'--random-seed=' . ($seed + $epoch), 'postgres', '--host=' . $node->host, '--port=' . $node->port ],
+		'>&', \my $bank_output);
+	my @meddlers = map { start_meddler() } 1 .. $MEDDLERS;
+
+	my $epoch_end = time + $EPOCH_SECONDS - 1;
+	while (time < $epoch_end)
+	{
+		sleep 0.02;
+		for my $meddler (@meddlers)
+		{
+			$meddler->{psql}->pump_nb;
+			next if $meddler->{psql}->pumpable;
+			finish($meddler);
+			$meddler = start_meddler();
+		}
+	}
+
+	my $crashes = ($epoch % 2 == 0);
+	if ($crashes)
+	{
+		kill 'KILL', $node->safe_psql('postgres',
+			"SELECT pid FROM pg_stat_activity WHERE usename = 'teller' OR backend_type = 'background writer' ORDER BY random() LIMIT 1");
+		$node->wait_for_log(qr/ready to accept connections/, $log_offset);
+	}
+
+	# Nobody is ended by force from here on, so a hang shows as a timeout.
+	finish($_) for @meddlers;
+	$node->safe_psql('postgres', 'ALTER RESOURCE GROUP bank RESET ALL');
+	await($node,
+		"NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid())");
+	$bank->finish;
+	await($node, 'NOT EXISTS (SELECT FROM pg_stat_resource_group_activity)');
+
+	ok( $node->poll_query_until('postgres',
+			'SELECT NOT EXISTS (SELECT FROM test_slots() WHERE NOT matches_catalog OR pins <> 0 OR running <> 0 OR has_queue)'),
+		"epoch $epoch: slots agree with the catalog, and nothing is left in them");
+	is( $node->safe_psql(
+			'postgres', q{
+			SELECT count(DISTINCT total) FROM (
+				SELECT sum(abalance) AS total FROM pgbench_accounts UNION ALL
+				SELECT sum(tbalance) FROM pgbench_tellers UNION ALL
+				SELECT sum(bbalance) FROM pgbench_branches UNION ALL
+				SELECT coalesce(sum(delta), 0) FROM pgbench_history) totals}),
+		1,
+		"epoch $epoch: balances add up");
+
+	# Concurrent changes of one role's defaults fail that way upstream too.
+	my @surprises = grep { /TRAP|PANIC|XX00|runtime error|by signal (?!9)/ and !/tuple concurrently/ }
+	  split /\n/, slurp_file($node->logfile, $log_offset);
+	is_deeply(\@surprises, [], "epoch $epoch: no crash or internal error");
+}
+
+cmp_ok($node->safe_psql('postgres', 'SELECT count(*) FROM pgbench_history'), '>', 0, 'pgbench got work done');
+$node->command_ok([qw(pg_amcheck --heapallindexed postgres)], 'pg_amcheck');
+
+done_testing();
