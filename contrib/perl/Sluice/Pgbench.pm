@@ -18,7 +18,9 @@ sub start
 	for my $index (0 .. $#scripts)
 	{
 		my $file = $self->{directory}->child("script$index.sql");
-		$file->spew_raw($scripts[$index][0]);
+
+		# pgbench reads past the end of a script that ends in a :variable.
+		$file->spew_raw($scripts[$index][0], "\n;\n");
 		push @command, "--file=$file\@$scripts[$index][1]";
 	}
 	push @command, '--log', "--log-prefix=$self->{directory}/log"
@@ -26,14 +28,13 @@ sub start
 
 	my $output = $self->{directory}->child('output')->stringify;
 	$self->{process} =
-	  IPC::Run::start([ @command, $connstr ], '<', \undef, '>&', $output);
+	  IPC::Run::start([ @command, $connstr ], '<', '/dev/null', '>&', $output);
 	return $self;
 }
 
 sub is_running
 {
 	my ($self) = @_;
-	$self->{process}->reap_nb;
 	return $self->{process}->pumpable;
 }
 

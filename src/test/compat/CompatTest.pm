@@ -23,7 +23,9 @@ sub new_node
 {
 	my ($name, $prefix, @initdb_options) = @_;
 	my $node = PostgreSQL::Test::Cluster->new($name, $prefix ? (install_path => $prefix) : ());
-	$node->init(allows_streaming => 'logical',
+
+	# The settings for streaming include one that older versions lack.
+	$node->init(allows_streaming => $node->pg_version >= 18 && 'logical',
 		extra => [ qw(--data-checksums --locale=C --encoding=UTF8), @initdb_options ]);
 	return $node;
 }

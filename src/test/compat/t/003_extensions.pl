@@ -14,16 +14,13 @@ my $scratch = PostgreSQL::Test::Utils::tempdir();
 my $node = new_node('main');
 
 # Headers that are lists for inclusion elsewhere, or for other platforms
-my $NOT_ALONE = qr{^(port/|fe_utils/|snowball/|extension/|jit/llvm|regex/reg(custom|errs|guts))|
-	(list|_template|simplehash|_table|_hashfunc|_impl|radixtree|schemapg|_info|_d|lwlocknames|gssapi-common|pg-gssapi|hashfn_unstable|postgres_fe|rusagestub|fmgrprotos|errcodes|pg_config_os|_names)\.h$}x;
+my $NOT_ALONE = qr{^(port/|fe_utils/|snowball/|extension/|libpq/libpq-be-fe|jit/(llvm|Section)|regex/reg(custom|errs|guts))|
+	(list|_template|simplehash|_table|_hashfunc|_impl|radixtree|schemapg|nodetags|syscache_ids|_info|_d|lwlocknames|gssapi-common|pg-gssapi|hashfn_unstable|postgres_fe|rusagestub|fmgrprotos|errcodes|pg_config_os|_names)\.h$}x;
 
 my @headers;
 my $stock_headers = (run_command([ "$stock/bin/pg_config", '--includedir-server' ]))[0];
 find(sub { push @headers, substr $File::Find::name, 1 + length $stock_headers if /\.h$/ }, $stock_headers);
 append_to_file("$scratch/all.c", join '', map { qq{#include "$_"\n} } 'postgres.h', sort grep { !/$NOT_ALONE/ } @headers);
-
-# Both sides get stock's configuration, since assertions change some sizes.
-copy("$stock_headers/pg_config.h", $scratch) or die "copy: $!";
 
 # Every enum value, struct size and member offset, from the debug information
 sub layout_in
@@ -32,7 +29,7 @@ sub layout_in
 	my (%layout, $kind, $name, $struct);
 
 	system_or_bail(qw(cc -g -fno-eliminate-unused-debug-types -D_GNU_SOURCE -w -c),
-		"-I$scratch", "-I$directory", "$scratch/all.c", '-o', "$scratch/all.o");
+		"-I$directory", "$scratch/all.c", '-o', "$scratch/all.o");
 	my ($dump) = run_command([ 'readelf', '--debug-dump=info', "$scratch/all.o" ]);
 	for my $line (split /\n/, $dump)
 	{
@@ -56,8 +53,11 @@ sub layout_in
 }
 
 my $theirs = layout_in($stock_headers);
-my $our_headers = $node->config_data('--includedir-server');
-my $ours = layout_in($our_headers);
+
+# Both sides get stock's configuration, since assertions change some sizes.
+system_or_bail('cp', '-R', $node->config_data('--includedir-server'), "$scratch/ours");
+copy("$stock_headers/pg_config.h", "$scratch/ours") or die "copy: $!";
+my $ours = layout_in("$scratch/ours");
 
 for my $name (qw(OBJECT_VIEW CMDTAG_VACUUM T_Query USERMAPPINGOID WAIT_EVENT_PG_SLEEP
 	PROCSIG_BARRIER USER_TIMEOUT LWTRANCHE_FIRST_USER_DEFINED PGPROC PGPROC.xid BufferUsage WalUsage))
@@ -103,7 +103,6 @@ PG_MODULE_MAGIC;
 PG_FUNCTION_INFO_V1(probe);
 Datum probe(PG_FUNCTION_ARGS) { PG_RETURN_INT32(edb_max_resource_groups); }
 });
-unlink "$scratch/pg_config.h";
 command_ok([ 'make', '-C', $scratch ], 'PGXS builds a module');
 is($node->safe_psql('postgres', "CREATE FUNCTION probe() RETURNS integer LANGUAGE c AS '$scratch/probe'; SELECT probe()"),
 	1024, 'which loads');

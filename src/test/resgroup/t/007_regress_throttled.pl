@@ -10,6 +10,7 @@ $node->init;
 $node->append_conf(
 	'postgresql.conf', q{
 	max_prepared_transactions = 10
+	shared_buffers = 16MB
 	log_statement = none
 	debug_hide_throttle_time = on
 	edb_resource_group = tight});
@@ -18,7 +19,7 @@ $node->psql(
 	'postgres', q{
 	CREATE RESOURCE GROUP tight WITH (cpu_rate_limit = 0.6,
 		dirty_rate_limit = '20MB', wal_rate_limit = '20MB',
-		read_rate_limit = '50MB', temp_rate_limit = '20MB')},
+		read_rate_limit = '20MB', temp_rate_limit = '20MB')},
 	on_error_die => 1);
 
 for my $suite (
