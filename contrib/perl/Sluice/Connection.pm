@@ -5,26 +5,57 @@ use strict;
 use warnings FATAL => 'all';
 use DBI;
 use IO::Select;
+use URI::Escape qw(uri_escape);
 
-# A connection string or URI; the PG* variables supply the rest.
+# How long a server may take to come back from a restart
+my $PATIENCE_S = 60;
+
+# Add parameters to a connection string or URI.
+sub with_parameters
+{
+	my ($connstr, %parameters) = @_;
+	for my $name (grep { defined $parameters{$_} } sort keys %parameters)
+	{
+		my $value = $parameters{$name};
+		$connstr .= $connstr =~ m{^postgres(?:ql)?://}
+		  ? ($connstr =~ /\?/ ? '&' : '?') . "$name=" . uri_escape($value)
+		  : " $name='" . $value =~ s/(['\\])/\\$1/gr . "'";
+	}
+	return $connstr;
+}
+
 sub new
 {
 	my ($class, $connstr) = @_;
 	my $self = bless { connstr => $connstr }, $class;
-	return $self->reconnect;
+	return $self->open_handle ? $self : die DBI->errstr =~ s/\s*\z/\n/r;
 }
 
+# The patience is for one outage, however many callers run into it.
 sub reconnect
 {
 	my ($self) = @_;
 	$self->disconnect;
+	until ($self->open_handle)
+	{
+		$self->{down_since} //= time;
+		die DBI->errstr =~ s/\s*\z/\n/r if time - $self->{down_since} > $PATIENCE_S;
+		sleep 1;
+	}
+	delete $self->{down_since};
+	return $self;
+}
+
+sub open_handle
+{
+	my ($self) = @_;
 	$self->{handle} = DBI->connect("dbi:Pg:$self->{connstr}", '', '',
 		{ PrintError => 0, PrintWarn => 0, AutoInactiveDestroy => 1, pg_enable_utf8 => 1 })
-	  or die DBI->errstr =~ s/\s*\z/\n/r;
+	  or return 0;
 	$self->{handle}{HandleError} = sub { die $_[1]->errstr =~ s/^ERROR:\s*//r =~ s/\s*\z/\n/r };
 	$self->rows("SET client_encoding = 'UTF8'");
 	$self->rows('SET statement_timeout = 0');
-	return $self;
+	return 1;
 }
 
 # A query that was interrupted is still running on the server.
@@ -84,13 +115,10 @@ sub identifier
 	return $self->{handle}->quote_identifier($name);
 }
 
-# The connection string, with another application_name
 sub connstr_as
 {
-	my ($self, $name) = @_;
-	my $connstr = $self->{connstr};
-	my $separator = $connstr !~ m{^postgres(?:ql)?://} ? ' ' : $connstr =~ /\?/ ? '&' : '?';
-	return "$connstr${separator}application_name=$name";
+	my ($self, $application_name) = @_;
+	return with_parameters($self->{connstr}, application_name => $application_name);
 }
 
 sub is_local

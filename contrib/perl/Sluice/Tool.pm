@@ -36,6 +36,7 @@ sub at_exit
 	return;
 }
 
+# A signal handler's exception is lost if it comes inside a destructor.
 sub stop_if_interrupted
 {
 	die "interrupted\n" if $interrupted;
@@ -123,20 +124,20 @@ sub measure
 	my @outputs = plan_outputs($tool, $options);
 	my $dbname = $options->{dbname} // '';
 	my $is_connstr = $dbname =~ m{=|^postgres(?:ql)?://};
-	my %given = (
-		PGHOST => $options->{host},
-		PGPORT => $options->{port},
-		PGUSER => $options->{username},
-		PGDATABASE => $is_connstr ? undef : $options->{dbname});
 
-	## no critic (RequireLocalizedPunctuationVars) - cleanups and children need them
-	$ENV{$_} = $given{$_} for grep { defined $given{$_} } keys %given;
-	$ENV{PGAPPNAME} //= $program;
+	# As PG* variables, the options would lose to a service file.
+	my $connstr = Sluice::Connection::with_parameters(
+		$is_connstr ? $dbname : 'postgresql://',
+		host => $options->{host},
+		port => $options->{port},
+		user => $options->{username},
+		dbname => $is_connstr ? undef : $options->{dbname},
+		fallback_application_name => $program);
 
 	# With this installation's libpq loaded first, our defaults are psql's.
 	DynaLoader::dl_load_file("$FindBin::RealBin/../lib/libpq.so.5", 0);
 
-	my $report = $tool->{run}->($options, sub { Sluice::Connection->new($is_connstr ? $dbname : '') });
+	my $report = $tool->{run}->($options, sub { Sluice::Connection->new($connstr) });
 	write_output($report, @$_) for $report ? @outputs : ();
 	return;
 }

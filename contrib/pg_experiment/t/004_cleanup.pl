@@ -64,15 +64,24 @@ command_fails_like(command("seconds = 3000\n[load]\nbroken.sql = 1", $changes, '
 	qr/pgbench failed.*division by zero/s, 'a load that fails ends the run at once');
 is(state_of_things(), $original, 'and is cleaned up');
 
-for my $signal (qw(INT TERM HUP))
+{
+	local $ENV{PGSERVICEFILE} = "$scratch/services";
+	local $ENV{PGSERVICE} = 'other';
+	append_to_file($ENV{PGSERVICEFILE}, "[other]\nhost=$scratch\noptions=-cwork_mem=1MB\n");
+	my (undef, undef, undef, $file) = @{ command('seconds = 1', 'work_mem = 2MB') };
+	command_fails_like([ 'pg_experiment', '-h', $node->host, '-p', $node->port, '-d', 'postgres', $file ],
+		qr/:7: "work_mem" cannot be passed/, "options outrank a service, and a service's options hide no variant");
+}
+
+for my $signal (qw(INT TERM HUP restart))
 {
 	my $tool = IPC::Run::start(command('seconds = 3000', $changes, '--alter-system'),
 		'2>', \my $errors, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
 	$node->poll_query_until('postgres', "SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name LIKE 'experiment%'")
 	  or die 'the load did not start';
 	isnt(state_of_things(), $original, 'a variant is in force');
-	$tool->signal($signal);
-	ok(!$tool->finish, "SIG$signal fails the run");
+	$signal eq 'restart' ? $node->restart : $tool->signal($signal);
+	ok(!$tool->finish, "$signal fails the run");
 	is(state_of_things(), $original, 'and everything is put back');
 }
 

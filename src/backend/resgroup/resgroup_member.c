@@ -31,7 +31,7 @@ member_subxact_callback(SubXactEvent event, SubTransactionId subid,
 						SubTransactionId parent_subid, void *arg)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
-		ResGroupResumeInterrupts();
+		resgroup_throttle_at_abort();
 }
 
 static void

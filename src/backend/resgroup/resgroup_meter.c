@@ -212,7 +212,7 @@ resgroup_meter_close(void)
 	resgroup_meter_end_xact();
 	for (int rate = 0; rate < RESGROUP_NUM_RATES && metering; rate++)
 	{
-		if (meters[rate].spare < 0 && meters[rate].ticket > 0)
+		if (is_limited(rate) && meters[rate].ticket > 0)
 			pg_atomic_monotonic_advance_u64(&metered.slot->abandoned[rate],
 											meters[rate].ticket);
 	}
@@ -255,8 +255,8 @@ resgroup_meter_refill(ResGroupLimit rate)
 		resgroup_throttle_request_sleep();
 }
 
-/* Charge the CPU time since the last call.  Returns true if we should sleep. */
-bool
+/* Charge the CPU time since the last call.  Returns it if we should sleep. */
+int64
 resgroup_meter_charge_cpu(void)
 {
 	int64		used_us = resgroup_cpu_sample_us();
@@ -264,9 +264,9 @@ resgroup_meter_charge_cpu(void)
 
 	resgroup_meter_sync(now_ns);
 	if (!metering)
-		return false;
+		return 0;
 	ResGroupBalance[RESGROUP_CPU] -= used_us;
-	return cover_shortfall(RESGROUP_CPU, now_ns);
+	return cover_shortfall(RESGROUP_CPU, now_ns) ? Max(used_us, 1) : 0;
 }
 
 static int64
@@ -357,8 +357,7 @@ resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupLimit *rate)
 	{
 		int64		wait_ns;
 
-		/* A failed transaction can use only CPU; let it get to its ROLLBACK. */
-		if (!is_limited(i) || (i != RESGROUP_CPU && IsAbortedTransactionBlockState()))
+		if (!is_limited(i))
 			continue;
 		wait_ns = resgroup_bucket_wait_ns(&meters[i].allowance, meters[i].ticket,
 										  now_ns) - loan_ns;

@@ -64,11 +64,11 @@ inherit_from_starter(void)
 	char	   *name;
 
 	resgroup_assignment_inherit(inheritance.assigned_groupid);
-	if (!OidIsValid(inheritance.group.groupid))
-		return;
 
 	/* The starter may be waiting for us, holding the only place. */
-	takes_queue_place = false;
+	takes_queue_place = !IsParallelWorker() && !OidIsValid(inheritance.group.groupid);
+	if (!OidIsValid(inheritance.group.groupid))
+		return;
 
 	/* A parallel worker joins when it restores the leader's settings. */
 	if (!IsParallelWorker() &&
@@ -121,8 +121,10 @@ resgroup_session_start_command(void)
 void
 resgroup_session_finish_command(void)
 {
-	if (INTERRUPTS_CAN_BE_PROCESSED() && !(MyXactFlags & XACT_FLAGS_NEEDIMMEDIATECOMMIT))
+	if (ResGroupInterruptPending && INTERRUPTS_CAN_BE_PROCESSED() &&
+		!(MyXactFlags & XACT_FLAGS_NEEDIMMEDIATECOMMIT))
 		ProcessResGroupInterrupt();
+	resgroup_throttle_set_working(false);
 }
 
 /*
@@ -140,7 +142,6 @@ before_first_snapshot(void)
 		resgroup_queue_enter();
 	if (resgroup_meter_start_xact())
 		resgroup_throttle_pay();
-	resgroup_throttle_retry();
 }
 
 /*
@@ -161,6 +162,9 @@ resgroup_session_snapshot(void)
 {
 	if (!may_join)
 		return;
+	resgroup_throttle_set_working(true);
+	resgroup_throttle_retry();
+
 	if (!FirstSnapshotSet)
 	{
 		if (resgroup_safepoint_reached())
@@ -178,7 +182,7 @@ resgroup_session_xact_event(XactEvent event)
 									  event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
 									  event == XACT_EVENT_PRE_PREPARE);
 	if (event == XACT_EVENT_ABORT)
-		ResGroupResumeInterrupts();
+		resgroup_throttle_at_abort();
 }
 
 /* Called after the transaction's settings have been kept or restored. */

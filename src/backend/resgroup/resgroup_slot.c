@@ -83,9 +83,11 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
+		uint64		drawn = pg_atomic_read_u64(&slot->drawn[rate]);
+		uint64		abandoned = pg_atomic_read_u64(&slot->abandoned[rate]);
+
 		if (row->limits[rate] != slot->limits[rate])
-			resgroup_bucket_set_rate(&slot->allowances[rate],
-									 pg_atomic_read_u64(&slot->drawn[rate]),
+			resgroup_bucket_set_rate(&slot->allowances[rate], Max(drawn, abandoned),
 									 row->limits[rate] * ResGroupLimitDefs[rate].scale,
 									 now_ns);
 	}

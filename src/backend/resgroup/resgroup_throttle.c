@@ -15,9 +15,13 @@
 #include "postgres.h"
 
 #include "resgroup/resgroup_internal.h"
+#include "utils/snapmgr.h"
 
 /* How far ahead of its limits a member may run while it blocks an outsider */
 #define MAX_LOAN_NS (10 * NS_PER_S)
+
+/* Far more than BEGIN, COMMIT or SET takes */
+#define MAX_UNPAID_CPU_US 2000
 
 /*
  * We have work to do in ProcessInterrupts().  Unlike InterruptPending, this
@@ -28,6 +32,8 @@ volatile sig_atomic_t ResGroupInterruptPending = false;
 static volatile sig_atomic_t interrupts_deferred = false;
 static bool sleep_requested = false;
 static bool timer_wanted = false;
+static bool statement_working = false;
+static int64 unpaid_cpu_us = 0;
 
 /* Safe in a signal handler. */
 void
@@ -77,6 +83,14 @@ ResGroupResumeInterrupts(void)
 	resgroup_throttle_retry();
 }
 
+/* For subtransactions too */
+void
+resgroup_throttle_at_abort(void)
+{
+	statement_working = false;
+	ResGroupResumeInterrupts();
+}
+
 /* Is the process outside our group, and not held back by its own? */
 static bool
 deserves_loan(ProcNumber procno)
@@ -107,9 +121,27 @@ void
 resgroup_throttle_pay(void)
 {
 	resgroup_wait(debt_remaining_ns);
+	sleep_requested = false;
+	unpaid_cpu_us = 0;
+}
 
-	/* A failed transaction has paid for CPU only. */
-	sleep_requested = IsAbortedTransactionBlockState();
+/* Has the current statement taken a snapshot? */
+void
+resgroup_throttle_set_working(bool working)
+{
+	statement_working = working;
+}
+
+/*
+ * A timeout during a sleep fails the statement, which is a trap if that is
+ * BEGIN or ROLLBACK.  So statements that take no snapshot sleep only when a
+ * stream of them would otherwise escape the CPU limit.
+ */
+static bool
+statement_should_sleep(void)
+{
+	return statement_working || ActiveSnapshotSet() ||
+		unpaid_cpu_us > MAX_UNPAID_CPU_US;
 }
 
 void
@@ -124,11 +156,14 @@ ProcessResGroupInterrupt(void)
 	ResGroupInterruptPending = false;
 	if (resgroup_cpu_take_tick())
 	{
-		sleep_requested |= resgroup_meter_charge_cpu();
+		int64		owed_us = resgroup_meter_charge_cpu();
+
+		unpaid_cpu_us = owed_us > 0 ? unpaid_cpu_us + owed_us : 0;
+		sleep_requested |= (owed_us > 0);
 		timer_wanted = true;
 	}
 
-	if (sleep_requested && resgroup_safepoint_reached())
+	if (sleep_requested && statement_should_sleep() && resgroup_safepoint_reached())
 	{
 		/* If the sleep is cancelled, the timer is still wanted. */
 		ResGroupInterruptPending = true;

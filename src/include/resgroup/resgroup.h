@@ -99,7 +99,7 @@ ResGroupAtStartCommand(void)
 static inline void
 ResGroupAtFinishCommand(void)
 {
-	if (unlikely(ResGroupInterruptPending))
+	if (unlikely(ResGroupSessionActive))
 		resgroup_session_finish_command();
 }
 

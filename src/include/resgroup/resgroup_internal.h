@@ -219,7 +219,7 @@ extern bool resgroup_member_has_pins(void);
 extern void resgroup_meter_open(void);
 extern void resgroup_meter_close(void);
 extern void resgroup_meter_sync(int64 now_ns);
-extern bool resgroup_meter_charge_cpu(void);
+extern int64 resgroup_meter_charge_cpu(void);
 extern int64 resgroup_meter_cpu_slice_us(void);
 extern bool resgroup_meter_start_xact(void);
 extern void resgroup_meter_end_xact(void);
@@ -283,6 +283,8 @@ extern void resgroup_throttle_request_sleep(void);
 extern void resgroup_throttle_retry(void);
 extern void resgroup_throttle_cancel_request(void);
 extern void resgroup_throttle_pay(void);
+extern void resgroup_throttle_at_abort(void);
+extern void resgroup_throttle_set_working(bool working);
 
 /* resgroup_wait.c */
 typedef int64 (*ResGroupWaitCheck) (int64 now_ns, ResGroupLimit *resource);

@@ -104,7 +104,9 @@ sub time_reads
 		# The bound keeps an error in the hits' speed from taking all the time.
 		my $hit_ms = min($scan->{hits} / $self->{buffers}{pages_per_ms},
 			$scan->{ms} * $scan->{hits} / ($scan->{hits} + $scan->{reads}));
-		$scan->{speed} = $scan->{reads} ? $scan->{reads} / ($scan->{ms} - $hit_ms) : 0;
+		die "the server's buffers held more than was measured; run again when it is quieter\n"
+		  if $scan->{reads} < $reads / 4;
+		$scan->{speed} = $scan->{reads} / ($scan->{ms} - $hit_ms);
 		$best = $scan if not $best or $scan->{speed} > $best->{speed};
 		last if $pass >= $MIN_PASSES and $best->{speed} >= $expected;
 	}
@@ -136,6 +138,13 @@ sub tiers_beyond_buffers
 		return $speed >= $threshold;
 	};
 	my ($pages, $reached) = boundary($fits, $start, $limit);
+
+	# A lasting stall, such as the writing of new pages, can mimic the end.
+	while ($reached and $fits->(min keys %slow))
+	{
+		%slow = ();
+		($pages, $reached) = boundary($fits, max(keys %fast), $limit);
+	}
 
 	return { kind => 'filesystem', pages => $pages, at_least => !$reached, pages_per_ms => median(values %fast) },
 	  $reached ? { kind => 'storage', pages_per_ms => $slow{ max keys %slow } } : ();

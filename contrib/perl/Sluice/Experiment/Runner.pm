@@ -45,6 +45,7 @@ sub sample_waits
 	for my $tick (1 .. $WAIT_SAMPLES_PER_S)
 	{
 		sleep_until($second_start + ($tick - 0.5) / $WAIT_SAMPLES_PER_S);
+		Sluice::Tool::stop_if_interrupted();
 		push @waits, $meter->waits;
 	}
 	$events->{$_}++ for @waits;
@@ -74,7 +75,9 @@ sub run_step
 		# It ends early only if it has failed.
 		last if $second < $seconds and not $pgbench->is_running;
 	}
-	my @latencies = $self->{load}->finish($pgbench)->latencies;
+	$self->{load}->finish($pgbench);
+	my $last = $meter->counters;
+	my @latencies = $pgbench->latencies;
 	my @system = $system ? $system->finish : ();
 
 	push @{ $self->{samples} }, map {
@@ -91,7 +94,7 @@ sub run_step
 		latency_ms => mean(@latencies),
 		p99_ms => percentile(99, @latencies),
 		wait_events => \%events,
-		Sluice::Experiment::ServerMeter::figures($first, $meter->counters)
+		Sluice::Experiment::ServerMeter::figures($first, $last)
 	  };
 	return $pgbench->{tps};
 }

@@ -25,8 +25,12 @@ sub add_session_setting
 	my ($self, $name, $value) = @_;
 	$self->{pgoptions} .= encode('UTF-8', ' -c ' . "$name=$value" =~ s/([\\\s])/\\$1/gr);
 
-	local $ENV{PGOPTIONS} = $self->{pgoptions};
-	$self->{connect}->()->disconnect;
+	local $ENV{PGOPTIONS} = "$self->{pgoptions} -c pg_experiment.trial=on";
+	my $trial = $self->{connect}->();
+	my $arrived = $trial->setting('pg_experiment.trial');
+	$trial->disconnect;
+	die "\"$name\" cannot be passed while the connection string or service has \"options\"; use PGOPTIONS for those\n"
+	  unless $arrived;
 	return;
 }
 
@@ -97,13 +101,13 @@ sub new
 sub run_command
 {
 	my ($self, $entry) = @_;
-	my $shield = $entry->{key} eq 'undo' ? "trap '' HUP INT QUIT; " : '';
 
-	# Unlike system(), this does not swallow a Ctrl-C.
+	# In a session of its own, no Ctrl-C can stop the command halfway.
 	my $pid = fork // die "could not fork: $!\n";
 	if ($pid == 0)
 	{
-		exec 'sh', '-c', "${shield}exec </dev/null >&2; " . encode('UTF-8', $entry->{value})
+		POSIX::setsid();
+		exec 'sh', '-c', 'exec </dev/null >&2; ' . encode('UTF-8', $entry->{value})
 		  or POSIX::_exit(127);
 	}
 
@@ -137,6 +141,12 @@ sub alter_system
 	my ($self, $entry) = @_;
 	my $connection = $self->{connection};
 	my $name = $connection->identifier($entry->{key});
+
+	# After a syntax error the server reads no further, and would hide the value.
+	my $error = $connection->value(
+		q{SELECT concat_ws(':', sourcefile, sourceline, error) FROM pg_file_settings WHERE name IS NULL});
+	die "the server's configuration has an error: $error\n" if $error;
+
 	my $stored = $connection->value(
 		q{SELECT setting FROM pg_file_settings WHERE lower(name) = $1 AND sourcefile LIKE '%/postgresql.auto.conf'
 		ORDER BY seqno DESC}, $entry->{key});

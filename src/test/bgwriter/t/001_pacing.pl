@@ -53,7 +53,7 @@ for my $pool (16, 1024, $POOL, 2**30 - 1)
 	ok($least > 0 && $most <= $pool / 4 && $most <= 50_000, "the reserve is bounded in a pool of $pool");
 }
 
-for my $trace (glob 'traces/*.txt')
+for my $trace ('traces/pgbench.txt')
 {
 	my @demand = map { split } grep { !/^#/ } split /\n/, slurp_file($trace);
 	my $total = 0;

@@ -68,19 +68,19 @@ is_deeply([ grep { ($ours->{$_} // 'missing') ne $theirs->{$_} } sort keys %$the
 	[], "stock's " . keys(%$theirs) . ' values, sizes and offsets are unchanged');
 
 my $stock_modules = (run_command([ "$stock/bin/pg_config", '--pkglibdir' ]))[0];
-$node->append_conf('postgresql.conf', "dynamic_library_path = '$stock_modules'\nshared_preload_libraries = pg_stat_statements");
+$node->append_conf('postgresql.conf', "dynamic_library_path = '$stock_modules'\nshared_preload_libraries = pg_stat_statements\nmax_prepared_transactions = 5");
 $node->start;
 
 my $session = $node->background_psql('postgres');
-my $pid = $session->query_safe("LOAD 'hstore'; SELECT pg_backend_pid()");
-like(slurp_file("/proc/$pid/maps"), qr{\Q$stock_modules\E/$_\.so}, "$_ is stock's") for qw(hstore pg_stat_statements);
+my $pid = $session->query_safe("LOAD 'bloom'; SELECT pg_backend_pid()");
+like(slurp_file("/proc/$pid/maps"), qr{\Q$stock_modules\E/$_\.so}, "$_ is stock's") for qw(bloom pg_stat_statements);
 $session->quit;
 
 my %suites = (
 	pg_stat_statements => [qw(select dml cursors utility level_tracking)],
 	pageinspect => [qw(page btree brin gin gist hash)],
 	amcheck => [qw(check check_btree)],
-	hstore => ['hstore'],
+	btree_gin => [qw(install_btree_gin int4 text)],
 	bloom => ['bloom'],
 	pg_buffercache => ['pg_buffercache'],
 	pg_overexplain => ['pg_overexplain']);
@@ -93,7 +93,7 @@ for my $module (sort keys %suites)
 		"stock's $module passes its tests");
 }
 
-append_to_file("$scratch/Makefile", "MODULES = probe\ninclude " . $node->config_data('--pgxs') . "\n");
+append_to_file("$scratch/Makefile", "MODULES = probe\nPGXS := \$(shell pg_config --pgxs)\ninclude \$(PGXS)\n");
 append_to_file(
 	"$scratch/probe.c", q{
 #include "postgres.h"

@@ -104,4 +104,9 @@ is( $node->safe_psql(
 signal_session($runner, 'cancel');
 finish($runner);
 
+# The group now owes seconds, and has earned nothing to pay them with.
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g SET cpu_rate_limit = 0.000001');
+is(finish(spawn($node, 'BEGIN; SAVEPOINT s; RELEASE s; COMMIT; SET edb_resource_group = g; BEGIN; SAVEPOINT s; RELEASE s; ROLLBACK')),
+	'', 'transaction control does not sleep');
+
 done_testing();

@@ -129,6 +129,15 @@ is( finish(
 	'',
 	'workers, nested statements and transactions of one command share a place');
 
+is( finish(
+		spawn(
+			$node, q{
+			ALTER FUNCTION in_group() PARALLEL SAFE;
+			SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+			BEGIN; SELECT in_group(); SET debug_parallel_query = on; SELECT in_group() FROM arrivals})),
+	'',
+	'a worker does not queue behind its leader');
+
 my $leaver = $node->background_psql('postgres');
 $leaver->query_safe("$join CREATE TEMP TABLE leftover (); LISTEN news");
 $holder = occupy();

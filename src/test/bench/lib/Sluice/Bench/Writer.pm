@@ -40,6 +40,7 @@ sub cluster_for
 		$cluster->create_pgbench_tables(50);
 		$cluster->sql(
 			'CREATE TABLE pages (i integer, pad char(500)) WITH (fillfactor = 10)',
+			'CREATE TABLE full_pages (LIKE pages)',
 			"COPY (SELECT generate_series(1, 100000), 'aaa') TO '" . $cluster->file('pages.csv') . "'");
 		$cluster->save;
 	};
@@ -148,8 +149,12 @@ sub bulk
 			my ($cluster) = @_;
 			my %statements = (
 				INSERT => "INSERT INTO pages SELECT generate_series(1, $pages), 'aaa'",
+				dense => "INSERT INTO full_pages SELECT generate_series(1, $pages * 15), 'aaa'",
 				UPDATE => 'UPDATE pages SET i = -i',
 				COPY => "COPY pages FROM '" . $cluster->file('pages.csv') . "'");
+
+			# A virtual machine's memory can be several times slower at first touch.
+			$cluster->sql($statements{INSERT}, 'CHECKPOINT', 'TRUNCATE pages, full_pages') unless $settings->{debug_io_direct} or $kind eq 'UPDATE';
 
 			# A TID range scan, since a sequential one would use a ring
 			if ($kind eq 'UPDATE')
@@ -205,11 +210,12 @@ my @CASES = (
 	'writer-skewed' => sub { transactions(@_, 'Zipfian updates, 128 MB pool', '128MB', script => $SKEWED, count => 120_000) },
 	'writer-cached' => sub { transactions(@_, 'Updates that fit a 128 MB pool', '128MB', script => $CACHED, count => 80_000) },
 	'writer-insert' => sub { bulk(@_, 'INSERT and CHECKPOINT, 128 MB pool', {}, 100_000, 'INSERT') },
+	'writer-insert-full' => sub { bulk(@_, 'INSERT of full pages and CHECKPOINT, 128 MB pool', {}, 100_000, 'dense') },
 	'writer-update' => sub { bulk(@_, 'UPDATE and CHECKPOINT, 128 MB pool', {}, 100_000, 'UPDATE') },
 	'writer-copy' => sub { bulk(@_, 'COPY and CHECKPOINT, 128 MB pool', {}, 100_000, 'COPY') },
 	'writer-insert-direct' => sub { bulk(@_, 'INSERT and CHECKPOINT, direct I/O', \%DIRECT, 50_000, 'INSERT') },
 	'writer-copy-direct' => sub { bulk(@_, 'COPY and CHECKPOINT, direct I/O', \%DIRECT, 100_000, 'COPY') },
-	'writer-large-pool' => sub { bulk(@_, 'INSERT and CHECKPOINT, 4 GB pool', { shared_buffers => '4GB' }, 700_000, 'INSERT') },
+	'writer-large-pool' => sub { bulk(@_, 'INSERT and CHECKPOINT, 4 GB pool', { shared_buffers => '4GB' }, 650_000, 'INSERT') },
 	'writer-standby' => \&replay);
 
 sub cases
