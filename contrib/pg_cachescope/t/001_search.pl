@@ -35,7 +35,7 @@ sub search
 	my (%server) = @_;
 	my @sizes;
 	my @tiers = Sluice::Cachescope::Search->new(
-		probe => bless(\%server),
+		probe => bless(\%server, __PACKAGE__),
 		buffer_pages => $server{buffers} * 1.02,
 		max_pages => $server{max_pages} // 2**40,
 		on_sample => sub { push @sizes, $_[1] })->tiers;
