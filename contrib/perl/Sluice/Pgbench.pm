@@ -4,6 +4,7 @@ package Sluice::Pgbench;
 use strict;
 use warnings FATAL => 'all';
 use IPC::Run;
+use List::Util qw(max sum0);
 use Path::Tiny qw(tempdir);
 
 # Options: args; log (true to keep latencies); and either script (its text) or
@@ -57,6 +58,12 @@ sub finish
 	{
 		$self->{progress}{ sprintf '%.0f', $1 } = { tps => $2 + 0, latency_ms => $2 > 0 ? $3 + 0 : undef };
 	}
+
+	# pgbench seldom reports the last second; it had what the others did not.
+	my @reported = values %{ $self->{progress} };
+	my $rest_s = $self->{seconds} - @reported;
+	$self->{progress}{ @reported + 1 } //= { tps => max(0, $self->{transactions} - sum0(map { $_->{tps} } @reported)) / $rest_s }
+	  if $rest_s > 0.5;
 	return $self;
 }
 

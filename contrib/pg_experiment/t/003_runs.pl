@@ -59,6 +59,7 @@ ok(defined $limited->{means}{$_}, "$_ is sampled") for qw(p99_ms hit_pct pages_w
 
 my $rows = csv(in => 'r.csv', headers => 'auto', encoding => 'UTF-8');
 is(scalar @$rows, 2 * 2 * 2 * 2, 'the CSV has a row for every second');
+ok((all { $_->{tps} ne '' } grep { $_->{variant} eq 'free' and $_->{second} % 2 } @$rows), 'with its throughput');
 ok((all { $_->{variant} =~ /^(?:free|'=1\+1 .*)$/ } @$rows), 'and no formula');
 
 my $html = slurp_file('r.html');

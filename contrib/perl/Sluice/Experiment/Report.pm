@@ -3,7 +3,7 @@ package Sluice::Experiment::Report;
 
 use strict;
 use warnings FATAL => 'all';
-use List::Util qw(pairkeys pairs);
+use List::Util qw(min pairkeys pairs);
 use Sluice::Chart;
 use Sluice::Experiment::Analysis;
 use Sluice::Report;
@@ -33,6 +33,9 @@ my @LABELS = (
 	disk_util_pct => 'disk utilisation, %');
 my %LABEL = @LABELS;
 
+# Two or three noisy rounds can give an interval with no useful upper end.
+my $ABSURD_PCT = 1000;
+
 sub quantity
 {
 	my ($field) = @_;
@@ -42,7 +45,7 @@ sub quantity
 sub interval_text
 {
 	my ($change) = @_;
-	return sprintf '%+.1f%% to %+.1f%%', @$change{qw(low_pct high_pct)};
+	return join ' to ', map { $_ > $ABSURD_PCT ? "over +$ABSURD_PCT%" : sprintf '%+.1f%%', $_ } @$change{qw(low_pct high_pct)};
 }
 
 sub conclusion
@@ -148,7 +151,7 @@ sub charts
 	return Sluice::Chart::ranges(
 		title => "Change from \"$names->[0]\", with its confidence interval",
 		xlabel => '%',
-		rows => [ map { [ $_->[0], @{ $_->[1] }{qw(change_pct low_pct high_pct)} ] } changes($analysis) ]),
+		rows => [ map { [ $_->[0], map { min($_, $ABSURD_PCT) } @{ $_->[1] }{qw(change_pct low_pct high_pct)} ] } changes($analysis) ]),
 	  (map { line_chart($names, $steps, 'clients', $_) } qw(tps p99_ms)),
 	  (map { line_chart($names, $samples, 'second', $_) } qw(tps waiting pages_written_per_s cpu_wait_pct iops disk_mb_per_s));
 }
