@@ -8,6 +8,7 @@ use Getopt::Long;
 use JSON::PP;
 use List::Util qw(pairkeys uniq);
 use Path::Tiny;
+use POSIX ();
 use Sluice::Bench::ByteRates;
 use Sluice::Bench::Cpu;
 use Sluice::Bench::Neighbour;
@@ -15,6 +16,7 @@ use Sluice::Bench::Overhead;
 use Sluice::Bench::Response;
 use Sluice::Bench::Tools;
 use Sluice::Bench::Writer;
+use Sluice::Clock qw(now);
 
 my @cases = (
 	'dirty' => \&Sluice::Bench::ByteRates::dirty,
@@ -39,7 +41,7 @@ Usage: ./sluice bench [--rounds=N] [--output=DIRECTORY] [CASE...]
 
 Runs each case N times (default 3) and writes its samples as JSON, its table
 as Markdown and its chart as SVG to DIRECTORY (default bench-results).  All
-cases take about an hour.  A name ending in "-" selects all that begin so.
+cases take about 80 minutes.  A name ending in "-" selects all that begin so.
 
 Cases:
 END
@@ -61,6 +63,13 @@ sub cases_matching
 	return @found;
 }
 
+# Steal time ruins tail latencies, so a result is worth little without it.
+sub stolen_seconds
+{
+	my ($totals) = path('/proc/stat')->lines({ count => 1 });
+	return (split ' ', $totals)[8] / POSIX::sysconf(POSIX::_SC_CLK_TCK);
+}
+
 my @selected = @ARGV ? uniq map { cases_matching($_) } @ARGV : @names;
 my $output = path($options{output});
 $output->mkpath;
@@ -73,8 +82,10 @@ STDOUT->autoflush;
 for my $name (@selected)
 {
 	print {*STDERR} "$name ";
+	my ($stolen, $start) = (stolen_seconds(), now());
 	my @tables = $case_named{$name}->($options{rounds});
-	my $text = join "\n", map { $_->text } @tables;
+	my $text = join "\n", (map { $_->text } @tables),
+	  sprintf "The hypervisor withheld %.2f cores meanwhile.\n", (stolen_seconds() - $stolen) / (now() - $start);
 
 	print {*STDERR} "\n";
 	print "\n$text\n";

@@ -17,7 +17,10 @@ my $TOLERATED_MISSES = 0.005;
 my ($MIN_PASSES, $MAX_PASSES) = (3, 6);
 
 # Reads below this share of the filesystem cache's speed have left it.
-my $DROP = 0.6;
+my $DROP = 0.65;
+
+# Sizes that are only nearly as fast must not lower that standard step by step.
+my $FULL_SPEED = 0.9;
 
 # Reads this many times slower than hits are not copies from memory.
 my $STORAGE_SLOWDOWN = 50;
@@ -124,6 +127,7 @@ sub tiers_beyond_buffers
 
 	my $start = int min($limit, max(2 * $least, $MIN_READS));
 	my %fast = ($start => $self->time_reads($start, $buffers->{pages_per_ms}));
+	my @full_speeds = values %fast;
 	my %slow;
 	return { kind => 'storage', pages_per_ms => $fast{$start} }
 	  if $self->{direct_io} or $fast{$start} < $buffers->{pages_per_ms} / $STORAGE_SLOWDOWN;
@@ -131,9 +135,10 @@ sub tiers_beyond_buffers
 	my $fits = sub {
 		my ($reads) = @_;
 		return 1 if $fast{$reads};
-		my $threshold = $DROP * median(values %fast);
+		my $threshold = $DROP * median(@full_speeds);
 		my $speed = $self->time_reads($reads, $threshold);
 
+		push @full_speeds, $speed if $speed >= $FULL_SPEED * median(@full_speeds);
 		($speed >= $threshold ? \%fast : \%slow)->{$reads} = $speed;
 		return $speed >= $threshold;
 	};
@@ -146,7 +151,7 @@ sub tiers_beyond_buffers
 		($pages, $reached) = boundary($fits, max(keys %fast), $limit);
 	}
 
-	return { kind => 'filesystem', pages => $pages, at_least => !$reached, pages_per_ms => median(values %fast) },
+	return { kind => 'filesystem', pages => $pages, at_least => !$reached, pages_per_ms => median(@full_speeds) },
 	  $reached ? { kind => 'storage', pages_per_ms => $slow{ max keys %slow } } : ();
 }
 

@@ -13,7 +13,8 @@ sub new
 	my $directory = path('/sys/fs/cgroup', $is_v1 ? $controller : (), "sluice-bench-$$");
 	my %files = %{ $is_v1 ? $v1_files : $v2_files };
 
-	mkdir $directory or return;
+	# Under v2 there is one tree, so one cgroup serves all controllers.
+	-d $directory or mkdir $directory or return;
 	my $self = bless { directory => $directory }, $class;
 	for my $file (sort keys %files)
 	{
@@ -38,6 +39,17 @@ sub with_memory_limit
 {
 	my ($class, $bytes) = @_;
 	return $class->new('memory', { 'memory.limit_in_bytes' => $bytes }, { 'memory.max' => $bytes });
+}
+
+# Limit reads from the disk that holds this file.
+sub with_read_limit
+{
+	my ($class, $file, $bytes_per_s) = @_;
+	my $disk = qx{lsblk -ndo MAJ:MIN "\$(findmnt -no SOURCE -T \Q$file\E)"} =~ s/\s//gr;
+	return $class->new(
+		'blkio',
+		{ 'blkio.throttle.read_bps_device' => "$disk $bytes_per_s" },
+		{ 'io.max' => "$disk rbps=$bytes_per_s" });
 }
 
 # The filesystem cache that it holds, by the kernel's count
@@ -72,7 +84,7 @@ sub DESTROY
 	local ($?, $@, $!) = ($?, $@, $!);
 	for (1 .. 30)
 	{
-		return if rmdir $self->{directory};
+		return if rmdir $self->{directory} or not -d $self->{directory};
 		kill 'TERM', $self->{directory}->child('cgroup.procs')->lines({ chomp => 1 });
 		sleep 1;
 	}

@@ -3,6 +3,7 @@ package Sluice::Bench::Tools;
 
 use strict;
 use warnings FATAL => 'all';
+use File::Spec;
 use JSON::PP qw(decode_json);
 use Path::Tiny;
 use Sluice::Cgroup;
@@ -44,21 +45,30 @@ sub cachescope
 		'its error, %' => '%+.1f',
 		'sizes tried' => '%d');
 
-	for my $megabytes ((300, 600) x $rounds)
+	# A virtual disk that its host caches is nearly as fast as memory.
+	for my $case (([ 300, 300 ], [ 600, 300 ], [300]) x $rounds)
 	{
-		my $cgroup = Sluice::Cgroup->with_memory_limit($megabytes * $MB)
-		  or do { $table->note('Skipped: this user may not create a cgroup.'); last };
-		my $cluster = Sluice::Cluster->new(stock => 1, settings => { shared_buffers => '64MB' });
+		my ($megabytes, $disk_mb_per_s) = @$case;
+		my @cgroups = (
+			scalar Sluice::Cgroup->with_memory_limit($megabytes * $MB),
+			$disk_mb_per_s ? scalar Sluice::Cgroup->with_read_limit(File::Spec->tmpdir, $disk_mb_per_s * $MB) : ());
+		if (grep { !defined } @cgroups)
+		{
+			$table->note('Skipped: this user may not create a cgroup.');
+			next;
+		}
 
-		$cgroup->add($cluster->postmaster_pid, split ' ', $cluster->sql("SELECT string_agg(pid::text, ' ') FROM pg_stat_activity"));
+		my $cluster = Sluice::Cluster->new(stock => 1, settings => { shared_buffers => '64MB' });
+		my @pids = ($cluster->postmaster_pid, split ' ', $cluster->sql("SELECT string_agg(pid::text, ' ') FROM pg_stat_activity"));
+		$_->add(@pids) for @cgroups;
 		my $result = run_tool($cluster, 'pg_cachescope', '--max-size=2GB');
 		my ($buffers, $cache) = @{ $result->{tiers} };
 
 		$table->add(
-			"limit of $megabytes MB",
+			"$megabytes MB, disk " . ($disk_mb_per_s ? "at $disk_mb_per_s MB/s" : 'unlimited'),
 			'buffers, error %' => error_pct($buffers->{size_bytes}, 64 * $MB),
 			'filesystem cache, MB' => $cache->{size_bytes} / $MB,
-			'its error, %' => error_pct($cache->{size_bytes}, cache_capacity($cluster, $cgroup, 2 * $megabytes)),
+			'its error, %' => error_pct($cache->{size_bytes}, cache_capacity($cluster, $cgroups[0], 2 * $megabytes)),
 			'sizes tried' => scalar @{ $result->{samples} });
 		$cluster->stop('immediate');
 	}
