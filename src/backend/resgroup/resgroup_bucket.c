@@ -69,6 +69,30 @@ resgroup_bucket_draw(const ResGroupAllowance *allowance, int64 drawn,
 	return add_saturating(Max(drawn, oldest_unspent), amount);
 }
 
+/*
+ * The first to come after a pause gets all the saved credit.  To even that out
+ * it later waits twice for the draws ahead of it, which costs it a turn.
+ *
+ * "unpaid" is what this draw must wait for, other than the caller's earlier
+ * ones.  Returns how much longer to wait: never more than the credit, so the
+ * group loses nothing.
+ */
+int64
+resgroup_bucket_give_way(int64 *head_start, int64 amount, int64 unpaid,
+						 int64 credit)
+{
+	int64		ahead = unpaid - amount;
+	int64		extra = Min(ahead, credit);
+
+	if (unpaid <= 0)
+		*head_start = Min(*head_start + amount, credit);
+	if (*head_start <= 0 || ahead <= 0)
+		return 0;
+
+	*head_start -= (int64) ((double) amount * extra / ahead);
+	return extra;
+}
+
 /* Time until a ticket is paid: zero if and only if it is paid already */
 int64
 resgroup_bucket_wait_ns(const ResGroupAllowance *allowance, int64 ticket,

@@ -60,6 +60,7 @@ typedef struct Meter
 	int64		counted_balance;	/* the balance when use was last counted */
 	int64		ticket;			/* of our latest draw */
 	int64		spare;			/* the group's credit after that draw */
+	int64		head_start;		/* saved credit that this transaction took */
 	int64		grace;			/* may be used and paid for next transaction */
 	int64		xact_use;
 	int64		previous_xact_use;
@@ -181,7 +182,7 @@ resgroup_meter_sync(int64 now_ns)
 		for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 		{
 			refund(rate, now_ns);
-			meters[rate].grace = meters[rate].spare = 0;
+			meters[rate].grace = meters[rate].spare = meters[rate].head_start = 0;
 		}
 	}
 	copy_allowances();
@@ -219,13 +220,28 @@ resgroup_meter_close(void)
 	stop_metering();
 }
 
+/* Draw a shortfall and one turn more.  Returns true if we should sleep. */
+static bool
+draw_turn(ResGroupLimit rate, int64 shortfall, int64 now_ns)
+{
+	Meter	   *meter = &meters[rate];
+	int64		turn = resgroup_bucket_units_in(&meter->allowance, TURN_NS);
+	int64		credit = resgroup_bucket_units_in(&meter->allowance, CREDIT_NS);
+	int64		amount = shortfall + Min(turn, MAX_TURN_BYTES);
+	int64		previous_ticket = meter->ticket;
+	bool		in_debt = draw(rate, amount, now_ns);
+	int64		unpaid = Min(-meter->spare, meter->ticket - previous_ticket);
+
+	meter->ticket += resgroup_bucket_give_way(&meter->head_start, amount, unpaid, credit);
+	return in_debt;
+}
+
 /* Cover a negative balance.  Returns true if we should sleep. */
 static bool
 cover_shortfall(ResGroupLimit rate, int64 now_ns)
 {
 	Meter	   *meter = &meters[rate];
 	int64		shortfall = -ResGroupBalance[rate];
-	int64		turn = MAX_TURN_BYTES;
 
 	if (meter->grace > 0 && shortfall <= meter->grace)
 	{
@@ -234,12 +250,12 @@ cover_shortfall(ResGroupLimit rate, int64 now_ns)
 		return false;
 	}
 
-	if (rate == RESGROUP_CPU)
-		turn = 0;
-	else if (is_limited(rate))
-		turn = Min(turn, resgroup_bucket_units_in(&meter->allowance, TURN_NS));
 	meter->grace = 0;
-	return draw(rate, shortfall + turn, now_ns);
+	if (rate == RESGROUP_CPU)
+		return draw(rate, shortfall, now_ns);
+	if (!is_limited(rate))
+		return draw(rate, shortfall + MAX_TURN_BYTES, now_ns);
+	return draw_turn(rate, shortfall, now_ns);
 }
 
 /* The slow path of ResGroupCharge() */
@@ -340,7 +356,7 @@ resgroup_meter_end_xact(void)
 			refund(rate, now_ns);
 		}
 		meter->previous_xact_use = meter->xact_use;
-		meter->xact_use = meter->grace = 0;
+		meter->xact_use = meter->grace = meter->head_start = 0;
 	}
 }
 

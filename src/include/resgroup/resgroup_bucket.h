@@ -36,6 +36,8 @@ extern int64 resgroup_bucket_granted(const ResGroupAllowance *allowance,
 extern int64 resgroup_bucket_draw(const ResGroupAllowance *allowance,
 								  int64 drawn, int64 amount,
 								  int64 credit_ns, int64 now_ns);
+extern int64 resgroup_bucket_give_way(int64 *head_start, int64 amount,
+									  int64 unpaid, int64 credit);
 extern int64 resgroup_bucket_wait_ns(const ResGroupAllowance *allowance,
 									 int64 ticket, int64 now_ns);
 extern void resgroup_bucket_set_rate(ResGroupAllowance *allowance, int64 drawn,

@@ -81,6 +81,58 @@ check_saturated_workers(double rate)
 	EXPECT((now_ns - start_ns - CREDIT_NS) * rate / NS_PER_S <= drawn);
 }
 
+/* Equal jobs end together, though the first to start took all the credit. */
+static void
+check_head_start(double rate)
+{
+	int			nworkers = pg_prng_int64_range(&prng, 2, MAX_WORKERS);
+	int			turns_each = 10000 / nworkers;
+	ResGroupAllowance allowance = new_allowance(rate, 0);
+	int64		turn = resgroup_bucket_units_in(&allowance, NS_PER_MS);
+	int64		credit = resgroup_bucket_units_in(&allowance, CREDIT_NS);
+	int64		now_ns = NS_PER_S;
+	int64		start = resgroup_bucket_granted(&allowance, now_ns);
+	int64		drawn = 0;
+	int64		first_end = PG_INT64_MAX;
+	int64		last_end = 0;
+	struct
+	{
+		int64		ticket;
+		int64		head_start;
+		int			turns;
+	}			workers[MAX_WORKERS] = {0};
+
+	for (int i = 0; i < nworkers; i++)
+		workers[i].ticket = start;
+
+	for (int ndraws = 0; ndraws < nworkers * turns_each; ndraws++)
+	{
+		int			next = -1;
+		int64		unpaid;
+
+		for (int i = 0; i < nworkers; i++)
+		{
+			if (workers[i].turns < turns_each &&
+				(next < 0 || workers[i].ticket < workers[next].ticket))
+				next = i;
+		}
+		now_ns += resgroup_bucket_wait_ns(&allowance, workers[next].ticket, now_ns);
+		drawn = resgroup_bucket_draw(&allowance, drawn, turn, CREDIT_NS, now_ns);
+		unpaid = drawn - resgroup_bucket_granted(&allowance, now_ns);
+		workers[next].ticket = drawn +
+			resgroup_bucket_give_way(&workers[next].head_start, turn, unpaid, credit);
+
+		if (++workers[next].turns == turns_each)
+		{
+			first_end = Min(first_end, workers[next].ticket);
+			last_end = Max(last_end, workers[next].ticket);
+		}
+	}
+
+	EXPECT(last_end - first_end <= 0.02 * (last_end - start));
+	EXPECT(drawn == start - credit + turn * nworkers * turns_each);
+}
+
 /* However long the idleness, only the credit can be had without waiting. */
 static void
 check_burst(double rate)
@@ -166,6 +218,8 @@ test_bucket(PG_FUNCTION_ARGS)
 		check_rate_change(random_magnitude(10, RESGROUP_MAX_UNITS_PER_S),
 						  random_magnitude(10, RESGROUP_MAX_UNITS_PER_S));
 		check_tiny_rate(random_magnitude(1e-320, 1e-15));
+		if (round % 10 == 0)
+			check_head_start(random_magnitude(1e6, RESGROUP_MAX_UNITS_PER_S));
 		check_huge_rate(random_magnitude(16777216e3, 16777216e6));
 	}
 	PG_RETURN_VOID();
