@@ -4,31 +4,35 @@ package Sluice::Bench::Overhead;
 use strict;
 use warnings FATAL => 'all';
 use IPC::Run;
-use List::Util qw(max);
+use List::Util qw(max shuffle);
 use Path::Tiny;
 use Sluice::Cluster;
-use Sluice::Statistics qw(error_pct);
+use Sluice::Statistics qw(error_pct paired_change);
 use Sluice::Table;
 
 my $GENEROUS = join ', ', 'cpu_rate_limit = 4', 'max_concurrency = 100',
   map { "${_}_rate_limit = '10GB'" } qw(dirty wal read temp);
+
+my @VARIANTS = (
+	['stock'],
+	['no group'],
+	[ 'a free place only', 'max_concurrency = 100' ],
+	[ 'every limit, unreached', $GENEROUS ]);
 
 my @WORKLOADS = qw(select-only tpcb-like);
 
 # Counts are the difference of two runs, which cancels the cost of connecting.
 my ($FEW, $MANY) = (500, 2500);
 
-# The ways to run: a name, a cluster and a role
-sub variants
+# A name, a cluster and a role.  A shared cluster would age faster than stock's.
+sub set_up
 {
-	my %settings = (shared_preload_libraries => '', shared_buffers => '256MB', io_method => 'sync');
-	my ($stock, $sluice) =
-	  map { Sluice::Cluster->new(stock => $_, on_tmpfs => 1, settings => \%settings) } 1, 0;
-	return (
-		[ 'stock', $stock, $stock->add_tenant(undef) ],
-		[ 'no group', $sluice, $sluice->add_tenant(undef) ],
-		[ 'a free place only', $sluice, $sluice->add_tenant('max_concurrency = 100') ],
-		[ 'every limit, unreached', $sluice, $sluice->add_tenant($GENEROUS) ]);
+	my ($name, $limits) = @_;
+	my $cluster = Sluice::Cluster->new(
+		stock => scalar($name =~ /^stock/),
+		on_tmpfs => 1,
+		settings => { shared_preload_libraries => '', shared_buffers => '256MB', io_method => 'sync' });
+	return [ $name, $cluster, $cluster->add_tenant($limits) ];
 }
 
 sub run_transactions
@@ -77,7 +81,7 @@ sub counts
 		'instructions' => '%.0f',
 		'over stock, %' => '%+.2f',
 		'system calls' => '%.2f');
-	my @variants = variants();
+	my @variants = map { set_up(@$_) } @VARIANTS;
 
 	for my $workload (@WORKLOADS)
 	{
@@ -103,25 +107,45 @@ sub counts
 }
 
 # Many short runs in turn: the machine's speed drifts more than we differ.
+# A second stock server shows how much two like servers differ.
 sub throughput
 {
 	my ($rounds) = @_;
-	my $table = Sluice::Table->new('Throughput of 4 clients', TPS => '%.0f', 'against stock, %' => '%+.1f');
-	my @variants = variants();
-	$_->[1]->create_pgbench_tables(4) for @variants[ 0, 1 ];
+	my $table = Sluice::Table->new(
+		'Throughput of 4 clients',
+		TPS => '%.0f',
+		'against stock, %' => '%+.1f',
+		'95% interval' => '%s');
+	my @compared = (@VARIANTS, ['stock again']);
+	my %tps;
+
+	for (1 .. $rounds)
+	{
+		my @variants = map { set_up(@$_) } @compared;
+		$_->[1]->create_pgbench_tables(4) for @variants;
+		for my $workload (map { ($_) x 10 } @WORKLOADS)
+		{
+			for my $variant (shuffle @variants)
+			{
+				my ($name, $cluster, $role) = @$variant;
+				push @{ $tps{$workload}{$name} },
+				  $cluster->pgbench(role => $role, args => [ "-b$workload", qw(-c4 -T1) ])->finish->{tps};
+			}
+		}
+	}
 
 	for my $workload (@WORKLOADS)
 	{
-		for my $round (1 .. 7 * $rounds)
+		for my $name (map { $_->[0] } @compared)
 		{
-			my %tps;
-			for my $variant ($round % 2 ? @variants : reverse @variants)
-			{
-				my ($name, $cluster, $role) = @$variant;
-				$tps{$name} = $cluster->pgbench(role => $role, args => [ "-b$workload", qw(-c4 -T1) ])->finish->{tps};
-			}
-			$table->add("$workload, $_", TPS => $tps{$_}, 'against stock, %' => error_pct($tps{$_}, $tps{stock}))
-			  for map { $_->[0] } @variants;
+			$table->add("$workload, $name", TPS => $_) for @{ $tps{$workload}{$name} };
+			next if $name eq 'stock';
+
+			my $change = paired_change(@{ $tps{$workload} }{ 'stock', $name }, 0.95);
+			$table->add(
+				"$workload, $name",
+				'against stock, %' => $change->{change_pct},
+				'95% interval' => sprintf '%+.1f to %+.1f', @$change{qw(low_pct high_pct)});
 		}
 	}
 	return $table;
