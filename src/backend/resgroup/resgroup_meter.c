@@ -229,9 +229,11 @@ draw_turn(ResGroupLimit rate, int64 shortfall, int64 now_ns)
 	int64		credit = resgroup_bucket_units_in(&meter->allowance, CREDIT_NS);
 	int64		amount = shortfall + Min(turn, MAX_TURN_BYTES);
 	int64		previous_ticket = meter->ticket;
-	bool		in_debt = draw(rate, amount, now_ns);
-	int64		unpaid = Min(-meter->spare, meter->ticket - previous_ticket);
+	bool		in_debt;
+	int64		unpaid;
 
+	in_debt = draw(rate, amount, now_ns);
+	unpaid = Min(-meter->spare, meter->ticket - previous_ticket);
 	meter->ticket += resgroup_bucket_give_way(&meter->head_start, amount, unpaid, credit);
 	return in_debt;
 }

@@ -126,21 +126,27 @@ sub tiers_beyond_buffers
 	return if $buffers->{at_least} or $limit < $least;
 
 	my $start = int min($limit, max(2 * $least, $MIN_READS));
-	my %fast = ($start => $self->time_reads($start, $buffers->{pages_per_ms}));
-	my @full_speeds = values %fast;
-	my %slow;
-	return { kind => 'storage', pages_per_ms => $fast{$start} }
-	  if $self->{direct_io} or $fast{$start} < $buffers->{pages_per_ms} / $STORAGE_SLOWDOWN;
+	my $first_speed = $self->time_reads($start, $buffers->{pages_per_ms});
+	return { kind => 'storage', pages_per_ms => $first_speed }
+	  if $self->{direct_io} or $first_speed < $buffers->{pages_per_ms} / $STORAGE_SLOWDOWN;
 
+	my @full_speeds = ($first_speed);
+	my $largest_fast = $start;
+	my %slow;
 	my $fits = sub {
 		my ($reads) = @_;
-		return 1 if $fast{$reads};
+		return 1 if $reads <= $largest_fast;
 		my $threshold = $DROP * median(@full_speeds);
 		my $speed = $self->time_reads($reads, $threshold);
 
+		if ($speed < $threshold)
+		{
+			$slow{$reads} = $speed;
+			return 0;
+		}
 		push @full_speeds, $speed if $speed >= $FULL_SPEED * median(@full_speeds);
-		($speed >= $threshold ? \%fast : \%slow)->{$reads} = $speed;
-		return $speed >= $threshold;
+		$largest_fast = $reads;
+		return 1;
 	};
 	my ($pages, $reached) = boundary($fits, $start, $limit);
 
@@ -148,7 +154,7 @@ sub tiers_beyond_buffers
 	while ($reached and $fits->(min keys %slow))
 	{
 		%slow = ();
-		($pages, $reached) = boundary($fits, max(keys %fast), $limit);
+		($pages, $reached) = boundary($fits, $largest_fast, $limit);
 	}
 
 	return { kind => 'filesystem', pages => $pages, at_least => !$reached, pages_per_ms => median(@full_speeds) },
