@@ -8,7 +8,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_throttle.c
+ * src/backend/resgroup/enforce/resgroup_throttle.c
  *
  *-------------------------------------------------------------------------
  */

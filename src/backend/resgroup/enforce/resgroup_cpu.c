@@ -10,7 +10,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_cpu.c
+ * src/backend/resgroup/enforce/resgroup_cpu.c
  *
  *-------------------------------------------------------------------------
  */

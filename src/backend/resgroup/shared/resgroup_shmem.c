@@ -5,7 +5,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_shmem.c
+ * src/backend/resgroup/shared/resgroup_shmem.c
  *
  *-------------------------------------------------------------------------
  */

@@ -9,7 +9,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_setting.c
+ * src/backend/resgroup/session/resgroup_setting.c
  *
  *-------------------------------------------------------------------------
  */

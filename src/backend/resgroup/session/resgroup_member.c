@@ -8,7 +8,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_member.c
+ * src/backend/resgroup/session/resgroup_member.c
  *
  *-------------------------------------------------------------------------
  */

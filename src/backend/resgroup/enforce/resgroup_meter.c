@@ -10,7 +10,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_meter.c
+ * src/backend/resgroup/enforce/resgroup_meter.c
  *
  *-------------------------------------------------------------------------
  */

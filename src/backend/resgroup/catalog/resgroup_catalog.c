@@ -8,7 +8,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_catalog.c
+ * src/backend/resgroup/catalog/resgroup_catalog.c
  *
  *-------------------------------------------------------------------------
  */

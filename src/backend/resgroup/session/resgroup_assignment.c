@@ -9,7 +9,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_assignment.c
+ * src/backend/resgroup/session/resgroup_assignment.c
  *
  *-------------------------------------------------------------------------
  */

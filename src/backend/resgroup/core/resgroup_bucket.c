@@ -10,7 +10,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_bucket.c
+ * src/backend/resgroup/core/resgroup_bucket.c
  *
  *-------------------------------------------------------------------------
  */

@@ -5,7 +5,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_session.c
+ * src/backend/resgroup/session/resgroup_session.c
  *
  *-------------------------------------------------------------------------
  */

@@ -5,7 +5,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_ddl.c
+ * src/backend/resgroup/catalog/resgroup_ddl.c
  *
  *-------------------------------------------------------------------------
  */

@@ -9,7 +9,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_slot.c
+ * src/backend/resgroup/shared/resgroup_slot.c
  *
  *-------------------------------------------------------------------------
  */

@@ -5,7 +5,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_safepoint.c
+ * src/backend/resgroup/enforce/resgroup_safepoint.c
  *
  *-------------------------------------------------------------------------
  */

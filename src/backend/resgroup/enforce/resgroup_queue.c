@@ -9,7 +9,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_queue.c
+ * src/backend/resgroup/enforce/resgroup_queue.c
  *
  *-------------------------------------------------------------------------
  */

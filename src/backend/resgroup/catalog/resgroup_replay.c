@@ -10,7 +10,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_replay.c
+ * src/backend/resgroup/catalog/resgroup_replay.c
  *
  *-------------------------------------------------------------------------
  */

@@ -5,7 +5,7 @@
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/resgroup_stats.c
+ * src/backend/resgroup/views/resgroup_stats.c
  *
  *-------------------------------------------------------------------------
  */
