@@ -2,6 +2,7 @@
 
 backend_sources += files(
   'core/resgroup_bucket.c',
+  'core/resgroup_options.c',
   'shared/resgroup_shmem.c',
   'shared/resgroup_slot.c',
   'enforce/resgroup_cpu.c',
@@ -15,7 +16,7 @@ backend_sources += files(
   'catalog/resgroup_ddl.c',
   'catalog/resgroup_ddl_xact.c',
   'catalog/resgroup_defaults.c',
-  'catalog/resgroup_limits.c',
+  'catalog/resgroup_parse.c',
   'catalog/resgroup_replay.c',
   'session/resgroup_assignment.c',
   'session/resgroup_member.c',

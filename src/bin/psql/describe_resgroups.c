@@ -18,9 +18,9 @@
 #include "settings.h"
 
 const char *const resource_group_limit_names[] = {
-#define RESGROUP_LIMIT(symbol, name, resource, unit, wait_event, attnum) name,
-#include "resgroup/resgroup_limitlist.h"
-#undef RESGROUP_LIMIT
+#define RESGROUP_OPTION(symbol, name, kind, attnum) name,
+#include "resgroup/resgroup_optionlist.h"
+#undef RESGROUP_OPTION
 	NULL
 };
 

@@ -24,16 +24,19 @@
 #include "utils/snapshot.h"
 
 /* CPU is charged in microseconds, and the other rates in bytes. */
-typedef enum ResGroupLimit
+typedef enum ResGroupResource
 {
-#define RESGROUP_LIMIT(symbol, name, resource, unit, wait_event, attnum) symbol,
-#include "resgroup/resgroup_limitlist.h"
-#undef RESGROUP_LIMIT
-} ResGroupLimit;
+	/* rates */
+	RESGROUP_CPU,
+	RESGROUP_DIRTY,
+	RESGROUP_WAL,
+	RESGROUP_READ,
+	RESGROUP_TEMP,
+#define RESGROUP_NUM_RATES		(RESGROUP_TEMP + 1)
 
-#define RESGROUP_NUM_RATES		RESGROUP_CONCURRENCY
+	RESGROUP_CONCURRENCY,
 #define RESGROUP_NUM_RESOURCES	(RESGROUP_CONCURRENCY + 1)
-#define RESGROUP_NUM_LIMITS		(RESGROUP_QUEUE_TIMEOUT + 1)
+} ResGroupResource;
 
 /* What this process may use before it turns to its group again */
 extern PGDLLIMPORT int64 ResGroupBalance[RESGROUP_NUM_RATES];
@@ -66,7 +69,7 @@ extern void ResGroupExplainThrottleTime(struct ExplainState *es,
 										int64 throttled_before);
 
 /* out-of-line parts of the functions below */
-extern void resgroup_meter_refill(ResGroupLimit rate);
+extern void resgroup_meter_refill(ResGroupResource rate);
 extern void resgroup_session_start_command(void);
 extern void resgroup_session_finish_command(void);
 extern void resgroup_session_snapshot(void);
@@ -82,7 +85,7 @@ extern bool BufferIsPinnedByMe(Buffer buffer);
  * errno alone, so it is safe in a critical section.
  */
 static inline void
-ResGroupCharge(ResGroupLimit rate, int64 amount)
+ResGroupCharge(ResGroupResource rate, int64 amount)
 {
 	ResGroupBalance[rate] -= amount;
 	if (unlikely(ResGroupBalance[rate] < 0))

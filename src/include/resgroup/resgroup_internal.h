@@ -27,32 +27,49 @@
 #include "utils/hsearch.h"
 #include "utils/relcache.h"
 
-typedef enum ResGroupUnit
+typedef enum ResGroupOption
 {
-	RESGROUP_UNIT_CORES,
-	RESGROUP_UNIT_KB_PER_S,
-	RESGROUP_UNIT_TRANSACTIONS,
-	RESGROUP_UNIT_MS,
-} ResGroupUnit;
+#define RESGROUP_OPTION(symbol, name, kind, attnum) symbol,
+#include "resgroup/resgroup_optionlist.h"
+#undef RESGROUP_OPTION
+	RESGROUP_NUM_OPTIONS
+} ResGroupOption;
 
-typedef struct ResGroupLimitDef
+/* Decides how a value is written, checked and described.  0 is always "unset". */
+typedef enum ResGroupOptionKind
+{
+	RESGROUP_KIND_CORES,
+	RESGROUP_KIND_KB_PER_S,
+	RESGROUP_KIND_TRANSACTIONS,
+	RESGROUP_KIND_MS,
+} ResGroupOptionKind;
+
+/* as in EDB's manual: a block is 8.192 kB */
+#define RESGROUP_BYTES_PER_KB 1000
+
+typedef struct ResGroupOptionDef
 {
 	const char *name;
-	const char *resource;		/* its name in the statistics */
-	ResGroupUnit unit;
+	ResGroupOptionKind kind;
 	int			max;
-	int			scale;			/* charged units in one unit of the limit */
-	uint32		wait_event;
 	AttrNumber	attnum;			/* its catalog column, if not rgrpoptions */
-} ResGroupLimitDef;
+} ResGroupOptionDef;
+
+typedef struct ResGroupResourceDef
+{
+	const char *name;			/* in the statistics */
+	ResGroupOption option;		/* the one that limits it */
+	int			scale;			/* charged units in one unit of that option */
+	uint32		wait_event;
+} ResGroupResourceDef;
 
 /* A row of the catalog */
 typedef struct ResGroupRow
 {
 	Oid			groupid;
 	NameData	name;
-	double		limits[RESGROUP_NUM_LIMITS];
-	ItemPointerData tid;
+	double		options[RESGROUP_NUM_OPTIONS];
+	bool		has_unknown_options;
 } ResGroupRow;
 
 typedef struct ResGroupCounters
@@ -73,7 +90,7 @@ typedef struct ResGroupSlot
 	/* Changing these takes ResourceGroupLock and the mutex; either reads. */
 	Oid			groupid;		/* InvalidOid if the slot is free */
 	NameData	name;
-	double		limits[RESGROUP_NUM_LIMITS];
+	double		options[RESGROUP_NUM_OPTIONS];
 	ResGroupAllowance allowances[RESGROUP_NUM_RATES];
 	pg_atomic_uint32 version;	/* counts those changes */
 
@@ -126,7 +143,7 @@ typedef struct ResGroupProc
 								 * process can be signalled */
 	Oid			groupid;
 	int			slotno;
-	int			waiting_for;	/* a ResGroupLimit, or RESGROUP_NOT_WAITING */
+	int			waiting_for;	/* a ResGroupResource, or RESGROUP_NOT_WAITING */
 	bool		may_block_others;	/* also set by lock waiters */
 	Buffer		awaited_pin;
 	Oid			admitted_to;	/* under the group's mutex; also set by
@@ -151,7 +168,8 @@ typedef struct ResGroupControl
 	int			next_victim;
 } ResGroupControl;
 
-extern PGDLLIMPORT const ResGroupLimitDef ResGroupLimitDefs[];
+extern PGDLLIMPORT const ResGroupOptionDef ResGroupOptions[];
+extern PGDLLIMPORT const ResGroupResourceDef ResGroupResources[];
 extern PGDLLIMPORT ResGroupControl *ResGroupCtl;
 extern PGDLLIMPORT ResGroupSlot *ResGroupSlots;
 extern PGDLLIMPORT ResGroupProc *ResGroupProcs;
@@ -184,7 +202,9 @@ pg_noreturn extern void resgroup_assignment_refuse_leaving(const char *name);
 extern bool resgroup_catalog_find_name(const char *name, Snapshot snapshot, ResGroupRow *row);
 extern bool resgroup_catalog_find_oid(Oid groupid, ResGroupRow *row);
 extern List *resgroup_catalog_all(void);
-extern HeapTuple resgroup_catalog_form_tuple(Relation catalog, const ResGroupRow *row);
+extern void resgroup_catalog_insert(Relation catalog, const ResGroupRow *row);
+extern void resgroup_catalog_update(Relation catalog, const ResGroupRow *row);
+extern void resgroup_catalog_delete(Relation catalog, Oid groupid);
 
 /* resgroup_cpu.c */
 extern void resgroup_cpu_attach(void);
@@ -202,8 +222,14 @@ extern bool resgroup_ddl_xact_committed_row(Oid groupid, ResGroupRow *row);
 extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
 
-/* resgroup_limits.c */
-extern void resgroup_limits_apply(ParseState *pstate, List *settings, double *limits);
+/* resgroup_options.c */
+extern bool resgroup_option_find(const char *name, size_t length, ResGroupOption *option);
+extern bool resgroup_option_is_valid(ResGroupOption option, double value);
+extern char *resgroup_option_encode(ResGroupOption option, double value);
+extern bool resgroup_option_decode(const char *stored, double *options);
+
+/* resgroup_parse.c */
+extern void resgroup_parse_options(ParseState *pstate, List *settings, double *limits);
 
 /* resgroup_locks.c */
 typedef bool (*ResGroupProcTest) (ProcNumber procno);
@@ -223,7 +249,7 @@ extern int64 resgroup_meter_charge_cpu(void);
 extern int64 resgroup_meter_cpu_slice_us(void);
 extern bool resgroup_meter_start_xact(void);
 extern void resgroup_meter_end_xact(void);
-extern int64 resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupLimit *rate);
+extern int64 resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupResource *rate);
 
 /* resgroup_queue.c */
 extern void resgroup_queue_enter(void);
@@ -272,9 +298,9 @@ extern bool resgroup_slot_in_debt(ResGroupSlot *slot, int64 now_ns);
 /* resgroup_stats.c */
 extern void resgroup_stats_init(ResGroupSlot *slot);
 extern void resgroup_stats_reset(ResGroupSlot *slot);
-extern void resgroup_stats_count_use(ResGroupSlot *slot, ResGroupLimit resource,
+extern void resgroup_stats_count_use(ResGroupSlot *slot, ResGroupResource resource,
 									 int64 amount, int64 now_ns);
-extern void resgroup_stats_count_wait(ResGroupSlot *slot, ResGroupLimit resource,
+extern void resgroup_stats_count_wait(ResGroupSlot *slot, ResGroupResource resource,
 									  bool is_new, int64 duration_ns);
 
 /* resgroup_throttle.c */
@@ -287,7 +313,7 @@ extern void resgroup_throttle_at_abort(void);
 extern void resgroup_throttle_set_working(bool working);
 
 /* resgroup_wait.c */
-typedef int64 (*ResGroupWaitCheck) (int64 now_ns, ResGroupLimit *resource);
+typedef int64 (*ResGroupWaitCheck) (int64 now_ns, ResGroupResource *resource);
 extern void resgroup_wait(ResGroupWaitCheck remaining_ns);
 extern bool resgroup_wait_in_progress(void);
 

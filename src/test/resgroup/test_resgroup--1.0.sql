@@ -13,3 +13,5 @@ CREATE FUNCTION test_spin(milliseconds integer) RETURNS void
 CREATE FUNCTION test_slots(OUT matches_catalog boolean, OUT pins integer,
                            OUT running integer, OUT has_queue boolean) RETURNS SETOF record
     AS 'MODULE_PATHNAME' LANGUAGE C;
+CREATE FUNCTION test_log_record(data bytea) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -36,7 +36,7 @@ test_slots(PG_FUNCTION_ARGS)
 
 		values[0] = BoolGetDatum(resgroup_catalog_find_oid(slot->groupid, &row) &&
 								 strcmp(NameStr(row.name), NameStr(slot->name)) == 0 &&
-								 memcmp(row.limits, slot->limits, sizeof(row.limits)) == 0);
+								 memcmp(row.options, slot->options, sizeof(row.options)) == 0);
 		values[1] = Int32GetDatum(pg_atomic_read_u32(&slot->pins));
 		values[2] = Int32GetDatum(slot->running);
 		values[3] = BoolGetDatum(!dlist_is_empty(&slot->queue));

@@ -16,73 +16,123 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/reloptions.h"
 #include "access/table.h"
 #include "catalog/edb_resource_group.h"
+#include "catalog/indexing.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_type_d.h"
-#include "common/shortest_dec.h"
 #include "resgroup/resgroup_internal.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
+/* Read rgrpoptions.  Returns the text Datums that were not understood. */
+static List *
+decode_options(Relation catalog, HeapTuple tuple, double *options)
+{
+	List	   *unknown = NIL;
+	Datum	   *items;
+	int			nitems;
+	bool		isnull;
+	Datum		array = heap_getattr(tuple, Anum_edb_resource_group_rgrpoptions,
+									 RelationGetDescr(catalog), &isnull);
+
+	if (isnull)
+		return NIL;
+	deconstruct_array_builtin(DatumGetArrayTypeP(array), TEXTOID, &items, NULL, &nitems);
+	for (int i = 0; i < nitems; i++)
+	{
+		if (!resgroup_option_decode(TextDatumGetCString(items[i]), options))
+			unknown = lappend(unknown, DatumGetPointer(items[i]));
+	}
+	return unknown;
+}
+
 static void
 deform_tuple(Relation catalog, HeapTuple tuple, ResGroupRow *row)
 {
 	Form_edb_resource_group form = (Form_edb_resource_group) GETSTRUCT(tuple);
-	Datum		values[Natts_edb_resource_group];
-	bool		nulls[Natts_edb_resource_group];
-
-	heap_deform_tuple(tuple, RelationGetDescr(catalog), values, nulls);
 
 	row->groupid = form->oid;
 	row->name = form->rgrpname;
-	row->tid = tuple->t_self;
-	for (int limit = 0; limit < RESGROUP_NUM_LIMITS; limit++)
+	for (int option = 0; option < RESGROUP_NUM_OPTIONS; option++)
 	{
-		AttrNumber	attnum = ResGroupLimitDefs[limit].attnum;
+		AttrNumber	attnum = ResGroupOptions[option].attnum;
+		bool		isnull;
 
-		row->limits[limit] = AttributeNumberIsValid(attnum) ?
-			DatumGetFloat8(values[attnum - 1]) : 0;
+		row->options[option] = AttributeNumberIsValid(attnum) ?
+			DatumGetFloat8(heap_getattr(tuple, attnum, RelationGetDescr(catalog), &isnull)) : 0;
 	}
-	if (!nulls[Anum_edb_resource_group_rgrpoptions - 1])
-		resgroup_limits_apply(NULL,
-							  untransformRelOptions(values[Anum_edb_resource_group_rgrpoptions - 1]),
-							  row->limits);
+	row->has_unknown_options = decode_options(catalog, tuple, row->options) != NIL;
 }
 
-HeapTuple
-resgroup_catalog_form_tuple(Relation catalog, const ResGroupRow *row)
+/* "unknown" has options to carry over; they go first, so a new value wins. */
+static HeapTuple
+form_tuple(Relation catalog, const ResGroupRow *row, List *unknown)
 {
 	Datum		values[Natts_edb_resource_group] = {0};
 	bool		nulls[Natts_edb_resource_group] = {0};
-	Datum		options[RESGROUP_NUM_LIMITS];
-	int			noptions = 0;
+	Datum	   *items = palloc_array(Datum, list_length(unknown) + RESGROUP_NUM_OPTIONS);
+	int			nitems = 0;
 
 	values[Anum_edb_resource_group_oid - 1] = ObjectIdGetDatum(row->groupid);
 	values[Anum_edb_resource_group_rgrpname - 1] = NameGetDatum(&row->name);
 
-	for (int limit = 0; limit < RESGROUP_NUM_LIMITS; limit++)
+	foreach_ptr(text, item, unknown)
+		items[nitems++] = PointerGetDatum(item);
+	for (int option = 0; option < RESGROUP_NUM_OPTIONS; option++)
 	{
-		const ResGroupLimitDef *def = &ResGroupLimitDefs[limit];
-		double		value = row->limits[limit];
+		AttrNumber	attnum = ResGroupOptions[option].attnum;
+		double		value = row->options[option];
 
-		if (AttributeNumberIsValid(def->attnum))
-			values[def->attnum - 1] = Float8GetDatum(value);
+		if (AttributeNumberIsValid(attnum))
+			values[attnum - 1] = Float8GetDatum(value);
 		else if (value != 0)
-			options[noptions++] =
-				CStringGetTextDatum(psprintf("%s=%s", def->name,
-											 double_to_shortest_decimal(value)));
+			items[nitems++] = CStringGetTextDatum(resgroup_option_encode(option, value));
 	}
 
-	if (noptions > 0)
+	if (nitems > 0)
 		values[Anum_edb_resource_group_rgrpoptions - 1] =
-			PointerGetDatum(construct_array_builtin(options, noptions, TEXTOID));
+			PointerGetDatum(construct_array_builtin(items, nitems, TEXTOID));
 	else
 		nulls[Anum_edb_resource_group_rgrpoptions - 1] = true;
 
 	return heap_form_tuple(RelationGetDescr(catalog), values, nulls);
+}
+
+/* The caller has locked the group, so it exists. */
+static HeapTuple
+fetch_tuple(Relation catalog, Oid groupid)
+{
+	HeapTuple	tuple = get_catalog_object_by_oid(catalog, Anum_edb_resource_group_oid, groupid);
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "could not find tuple for resource group %u", groupid);
+	return tuple;
+}
+
+void
+resgroup_catalog_insert(Relation catalog, const ResGroupRow *row)
+{
+	CatalogTupleInsert(catalog, form_tuple(catalog, row, NIL));
+}
+
+/* Options that we do not understand stay, unless the row says it has none. */
+void
+resgroup_catalog_update(Relation catalog, const ResGroupRow *row)
+{
+	HeapTuple	old = fetch_tuple(catalog, row->groupid);
+	double		unused[RESGROUP_NUM_OPTIONS];
+	List	   *unknown = row->has_unknown_options ? decode_options(catalog, old, unused) : NIL;
+
+	CatalogTupleUpdate(catalog, &old->t_self, form_tuple(catalog, row, unknown));
+}
+
+void
+resgroup_catalog_delete(Relation catalog, Oid groupid)
+{
+	CatalogTupleDelete(catalog, &fetch_tuple(catalog, groupid)->t_self);
 }
 
 /* Return the ResGroupRows that match a key, or all of them if it is NULL. */

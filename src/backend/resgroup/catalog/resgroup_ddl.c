@@ -15,7 +15,6 @@
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/edb_resource_group.h"
-#include "catalog/indexing.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
 #include "commands/comment.h"
@@ -85,7 +84,7 @@ create_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 {
 	ResGroupRow row = {0};
 
-	resgroup_limits_apply(pstate, stmt->limits, row.limits);
+	resgroup_parse_options(pstate, stmt->limits, row.options);
 
 	if (stmt->skip_ok && OidIsValid(get_resource_group_oid(stmt->name, true)))
 	{
@@ -99,7 +98,7 @@ create_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 	row.groupid = GetNewOidWithIndex(catalog, ResourceGroupOidIndexId,
 									 Anum_edb_resource_group_oid);
 	namestrcpy(&row.name, stmt->name);
-	CatalogTupleInsert(catalog, resgroup_catalog_form_tuple(catalog, &row));
+	resgroup_catalog_insert(catalog, &row);
 	resgroup_ddl_xact_note(&row, true);
 
 	InvokeObjectPostCreateHook(ResourceGroupRelationId, row.groupid, 0);
@@ -118,11 +117,14 @@ alter_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 		namestrcpy(&row.name, stmt->newname);
 	}
 	else if (stmt->kind == RESGROUP_STMT_RESET_ALL)
-		memset(row.limits, 0, sizeof(row.limits));
+	{
+		memset(row.options, 0, sizeof(row.options));
+		row.has_unknown_options = false;
+	}
 	else
-		resgroup_limits_apply(pstate, stmt->limits, row.limits);
+		resgroup_parse_options(pstate, stmt->limits, row.options);
 
-	CatalogTupleUpdate(catalog, &row.tid, resgroup_catalog_form_tuple(catalog, &row));
+	resgroup_catalog_update(catalog, &row);
 
 	if (stmt->kind == RESGROUP_STMT_RENAME)
 	{
@@ -149,7 +151,7 @@ drop_group(ResourceGroupStmt *stmt, Relation catalog)
 
 	resgroup_defaults_drop(stmt->name, stmt->behavior);
 	DeleteSharedComments(row.groupid, ResourceGroupRelationId);
-	CatalogTupleDelete(catalog, &row.tid);
+	resgroup_catalog_delete(catalog, row.groupid);
 }
 
 void

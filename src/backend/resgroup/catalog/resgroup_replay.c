@@ -23,61 +23,117 @@
 #include "catalog/pg_control.h"
 #include "resgroup/resgroup_internal.h"
 #include "storage/procarray.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
-/* The data of an XLOG_RESOURCE_GROUP record */
-typedef struct LoggedChange
+/*
+ * An XLOG_RESOURCE_GROUP record is this header and then strings, each ended by
+ * a zero byte: the group's name, and the stored form of each option that is
+ * set.  A group that is dropped has none.
+ */
+typedef struct xl_resource_group
 {
+	uint32		format;
 	Oid			groupid;
-	bool		survives;
-	ResGroupRow row;
-} LoggedChange;
+} xl_resource_group;
+
+/* Changes whenever the layout does; a new option is no such change. */
+#define RECORD_FORMAT 0x52470001
 
 typedef struct ReplayedChange
 {
 	TransactionId xid;
-	LoggedChange change;
+	bool		survives;
+	ResGroupRow row;
 } ReplayedChange;
 
 /* Changes whose commit has not been replayed, in TopMemoryContext */
 static List *uncommitted = NIL;
 
+static void
+append_string(StringInfo data, const char *string)
+{
+	appendBinaryStringInfo(data, string, strlen(string) + 1);
+}
+
 /* "row" is NULL for a group that is dropped. */
 void
 resgroup_replay_log(Oid groupid, const ResGroupRow *row)
 {
-	LoggedChange change;
+	xl_resource_group header = {RECORD_FORMAT, groupid};
+	StringInfoData data;
 
 	if (!XLogStandbyInfoActive())
 		return;
 
-	memset(&change, 0, sizeof(change));
-	change.groupid = groupid;
-	change.survives = (row != NULL);
+	initStringInfo(&data);
+	appendBinaryStringInfo(&data, &header, sizeof(header));
 	if (row != NULL)
-		change.row = *row;
+	{
+		append_string(&data, NameStr(row->name));
+		for (int option = 0; option < RESGROUP_NUM_OPTIONS; option++)
+		{
+			if (row->options[option] != 0)
+				append_string(&data, resgroup_option_encode(option, row->options[option]));
+		}
+	}
 
 	XLogBeginInsert();
-	XLogRegisterData(&change, sizeof(change));
+	XLogRegisterData(data.data, data.len);
 	XLogInsert(RM_XLOG_ID, XLOG_RESOURCE_GROUP);
+	pfree(data.data);
+}
+
+static bool
+decode_record(const char *data, size_t length, ReplayedChange *change)
+{
+	const char *end = data + length;
+	xl_resource_group header;
+
+	if (length < sizeof(header))
+		return false;
+	memcpy(&header, data, sizeof(header));
+	data += sizeof(header);
+	if (header.format != RECORD_FORMAT || (data < end && end[-1] != '\0'))
+		return false;
+
+	change->row.groupid = header.groupid;
+	change->survives = (data < end);
+	if (!change->survives)
+		return true;
+
+	namestrcpy(&change->row.name, data);
+	while ((data += strlen(data) + 1) < end)
+	{
+		if (!resgroup_option_decode(data, change->row.options))
+			ereport(WARNING,
+					errmsg("ignoring unrecognized option \"%s\" of resource group \"%s\"",
+						   data, NameStr(change->row.name)));
+	}
+	return true;
 }
 
 void
 ResGroupReplayChange(XLogReaderState *record)
 {
+	ReplayedChange change = {.xid = XLogRecGetXid(record)};
 	MemoryContext oldcontext;
-	ReplayedChange *replayed;
 
-	/* A release with another set of limits logs another size. */
-	if (standbyState == STANDBY_DISABLED ||
-		XLogRecGetDataLen(record) != sizeof(LoggedChange))
+	if (standbyState == STANDBY_DISABLED)
 		return;
 
+	/* The catalog has the change too, so this is no reason to stop replay. */
+	if (!decode_record(XLogRecGetData(record), XLogRecGetDataLen(record), &change))
+	{
+		ereport(WARNING,
+				errmsg("resource group record has an unrecognized format"),
+				errdetail("The change will not reach statements that are already running."));
+		return;
+	}
+
 	oldcontext = MemoryContextSwitchTo(TopMemoryContext);
-	replayed = palloc_object(ReplayedChange);
-	replayed->xid = XLogRecGetXid(record);
-	memcpy(&replayed->change, XLogRecGetData(record), sizeof(LoggedChange));
-	uncommitted = lappend(uncommitted, replayed);
+	uncommitted = lappend(uncommitted,
+						  memcpy(palloc_object(ReplayedChange), &change, sizeof(change)));
 	MemoryContextSwitchTo(oldcontext);
 }
 
@@ -108,10 +164,9 @@ ResGroupReplayCommit(TransactionId xid, const SharedInvalidationMessage *msgs,
 	oldcontext = MemoryContextSwitchTo(TopMemoryContext);
 	foreach_ptr(ReplayedChange, replayed, uncommitted)
 	{
-		LoggedChange *change = &replayed->change;
-
 		if (replayed->xid == xid)
-			resgroup_slot_publish(change->groupid, change->survives ? &change->row : NULL);
+			resgroup_slot_publish(replayed->row.groupid,
+								  replayed->survives ? &replayed->row : NULL);
 
 		if (replayed->xid == xid || !TransactionIdIsInProgress(replayed->xid))
 			pfree(replayed);

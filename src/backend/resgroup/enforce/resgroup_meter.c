@@ -77,19 +77,19 @@ static bool metering = false;
 static bool any_limited = false;
 
 static bool
-is_limited(ResGroupLimit rate)
+is_limited(ResGroupResource rate)
 {
 	return resgroup_bucket_is_limited(&meters[rate].allowance);
 }
 
 static void
-set_balance(ResGroupLimit rate, int64 balance)
+set_balance(ResGroupResource rate, int64 balance)
 {
 	ResGroupBalance[rate] = meters[rate].counted_balance = balance;
 }
 
 static void
-count_use(ResGroupLimit rate, int64 now_ns)
+count_use(ResGroupResource rate, int64 now_ns)
 {
 	Meter	   *meter = &meters[rate];
 	int64		use = meter->counted_balance - ResGroupBalance[rate];
@@ -103,7 +103,7 @@ count_use(ResGroupLimit rate, int64 now_ns)
 
 /* Add to the balance.  Returns true if the group is now in debt. */
 static bool
-draw(ResGroupLimit rate, int64 amount, int64 now_ns)
+draw(ResGroupResource rate, int64 amount, int64 now_ns)
 {
 	Meter	   *meter = &meters[rate];
 	pg_atomic_uint64 *shared = &metered.slot->drawn[rate];
@@ -126,7 +126,7 @@ draw(ResGroupLimit rate, int64 amount, int64 now_ns)
 }
 
 static void
-refund(ResGroupLimit rate, int64 now_ns)
+refund(ResGroupResource rate, int64 now_ns)
 {
 	int64		unused = ResGroupBalance[rate];
 
@@ -222,7 +222,7 @@ resgroup_meter_close(void)
 
 /* Draw a shortfall and one turn more.  Returns true if we should sleep. */
 static bool
-draw_turn(ResGroupLimit rate, int64 shortfall, int64 now_ns)
+draw_turn(ResGroupResource rate, int64 shortfall, int64 now_ns)
 {
 	Meter	   *meter = &meters[rate];
 	int64		turn = resgroup_bucket_units_in(&meter->allowance, TURN_NS);
@@ -240,7 +240,7 @@ draw_turn(ResGroupLimit rate, int64 shortfall, int64 now_ns)
 
 /* Cover a negative balance.  Returns true if we should sleep. */
 static bool
-cover_shortfall(ResGroupLimit rate, int64 now_ns)
+cover_shortfall(ResGroupResource rate, int64 now_ns)
 {
 	Meter	   *meter = &meters[rate];
 	int64		shortfall = -ResGroupBalance[rate];
@@ -262,7 +262,7 @@ cover_shortfall(ResGroupLimit rate, int64 now_ns)
 
 /* The slow path of ResGroupCharge() */
 void
-resgroup_meter_refill(ResGroupLimit rate)
+resgroup_meter_refill(ResGroupResource rate)
 {
 	int64		now_ns = resgroup_now_ns();
 
@@ -312,7 +312,7 @@ resgroup_meter_cpu_slice_us(void)
 bool
 resgroup_meter_start_xact(void)
 {
-	ResGroupLimit unused;
+	ResGroupResource unused;
 	int64		now_ns;
 
 	if (!any_limited)
@@ -367,7 +367,7 @@ resgroup_meter_end_xact(void)
  * limit.  If that is not zero, *rate is set to the slowest.
  */
 int64
-resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupLimit *rate)
+resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupResource *rate)
 {
 	int64		longest_ns = 0;
 

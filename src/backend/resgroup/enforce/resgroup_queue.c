@@ -36,7 +36,7 @@ resgroup_queue_admitted_to(void)
 static bool
 has_free_place(const ResGroupSlot *slot)
 {
-	double		places = slot->limits[RESGROUP_CONCURRENCY];
+	double		places = slot->options[RESGROUP_OPT_MAX_CONCURRENCY];
 
 	return places == 0 || slot->running < places;
 }
@@ -163,7 +163,7 @@ stand_in_for_lock_waiter(int64 waited_ns)
 	SpinLockAcquire(&slot->mutex);
 	if (resgroup_handle_is_live(entered) && !OidIsValid(MyResGroupProc->admitted_to))
 	{
-		double		places = slot->limits[RESGROUP_CONCURRENCY];
+		double		places = slot->options[RESGROUP_OPT_MAX_CONCURRENCY];
 
 		admitted = slot->running - blocked < places && slot->running < 2 * places;
 		all_blocked = (blocked >= slot->running);
@@ -184,7 +184,7 @@ stand_in_for_lock_waiter(int64 waited_ns)
 }
 
 static int64
-queue_remaining_ns(int64 now_ns, ResGroupLimit *resource)
+queue_remaining_ns(int64 now_ns, ResGroupResource *resource)
 {
 	ResGroupSlot *slot = entered.slot;
 	int64		waited_ns = now_ns - queued_at_ns;
@@ -194,7 +194,7 @@ queue_remaining_ns(int64 now_ns, ResGroupLimit *resource)
 
 	SpinLockAcquire(&slot->mutex);
 	done = !resgroup_handle_is_live(entered) || OidIsValid(MyResGroupProc->admitted_to);
-	timeout_ns = ceil(slot->limits[RESGROUP_QUEUE_TIMEOUT] * NS_PER_MS);
+	timeout_ns = ceil(slot->options[RESGROUP_OPT_QUEUE_TIMEOUT] * NS_PER_MS);
 	name = slot->name;
 	SpinLockRelease(&slot->mutex);
 

@@ -105,7 +105,7 @@ deserves_loan(ProcNumber procno)
 }
 
 static int64
-debt_remaining_ns(int64 now_ns, ResGroupLimit *rate)
+debt_remaining_ns(int64 now_ns, ResGroupResource *rate)
 {
 	int64		wait_ns;
 

@@ -31,7 +31,7 @@ resgroup_wait_in_progress(void)
 }
 
 static void
-count_wait(ResGroupLimit resource, bool is_new, int64 duration_ns)
+count_wait(ResGroupResource resource, bool is_new, int64 duration_ns)
 {
 	if (resgroup_handle_is_live(MyResGroup))
 		resgroup_stats_count_wait(MyResGroup.slot, resource, is_new, duration_ns);
@@ -47,7 +47,7 @@ wait_loop(ResGroupWaitCheck remaining_ns)
 {
 	int64		now_ns = resgroup_now_ns();
 	int			previous = RESGROUP_NOT_WAITING;
-	ResGroupLimit resource;
+	ResGroupResource resource;
 	int64		wait_ns;
 
 	while ((wait_ns = remaining_ns(now_ns, &resource)) > 0)
@@ -57,7 +57,7 @@ wait_loop(ResGroupWaitCheck remaining_ns)
 
 		MyResGroupProc->waiting_for = resource;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 nap_ms, ResGroupLimitDefs[resource].wait_event);
+						 nap_ms, ResGroupResources[resource].wait_event);
 		ResetLatch(MyLatch);
 
 		now_ns = resgroup_now_ns();

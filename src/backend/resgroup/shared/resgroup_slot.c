@@ -86,12 +86,12 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 		uint64		drawn = pg_atomic_read_u64(&slot->drawn[rate]);
 		uint64		abandoned = pg_atomic_read_u64(&slot->abandoned[rate]);
 
-		if (row->limits[rate] != slot->limits[rate])
+		if (row->options[ResGroupResources[rate].option] != slot->options[ResGroupResources[rate].option])
 			resgroup_bucket_set_rate(&slot->allowances[rate], Max(drawn, abandoned),
-									 row->limits[rate] * ResGroupLimitDefs[rate].scale,
+									 row->options[ResGroupResources[rate].option] * ResGroupResources[rate].scale,
 									 now_ns);
 	}
-	memcpy(slot->limits, row->limits, sizeof(slot->limits));
+	memcpy(slot->options, row->options, sizeof(slot->options));
 	slot->name = row->name;
 	slot->groupid = row->groupid;
 	slot->stale = false;
@@ -196,6 +196,10 @@ read_row_and_lock(Oid groupid, ResGroupRow *row)
 		uint64		generation = pg_atomic_read_membarrier_u64(&ResGroupCtl->catalog_generation);
 		bool		found = resgroup_ddl_xact_committed_row(groupid, row);
 
+		if (found && row->has_unknown_options)
+			ereport(LOG,
+					errmsg("ignoring unrecognized options of resource group \"%s\"",
+						   NameStr(row->name)));
 		INJECTION_POINT("resgroup-row-read", NULL);
 
 		LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);

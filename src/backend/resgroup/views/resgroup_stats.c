@@ -89,7 +89,7 @@ advance_period(ResGroupCounters *counters, uint64 period)
 }
 
 void
-resgroup_stats_count_use(ResGroupSlot *slot, ResGroupLimit resource,
+resgroup_stats_count_use(ResGroupSlot *slot, ResGroupResource resource,
 						 int64 amount, int64 now_ns)
 {
 	ResGroupCounters *counters = &slot->counters[resource];
@@ -105,7 +105,7 @@ resgroup_stats_count_use(ResGroupSlot *slot, ResGroupLimit resource,
 }
 
 void
-resgroup_stats_count_wait(ResGroupSlot *slot, ResGroupLimit resource,
+resgroup_stats_count_wait(ResGroupSlot *slot, ResGroupResource resource,
 						  bool is_new, int64 duration_ns)
 {
 	if (is_new)
@@ -187,10 +187,10 @@ typedef struct ResourceReport
 } ResourceReport;
 
 static ResourceReport
-report_resource(ResGroupSlot *slot, const Census *census, ResGroupLimit resource)
+report_resource(ResGroupSlot *slot, const Census *census, ResGroupResource resource)
 {
 	ResGroupCounters *counters = &slot->counters[resource];
-	double		scale = ResGroupLimitDefs[resource].scale;
+	double		scale = ResGroupResources[resource].scale;
 	int64		now_ns = resgroup_now_ns();
 	int64		period = now_ns / PERIOD_NS;
 	ResourceReport report = {
@@ -224,12 +224,12 @@ report_resource(ResGroupSlot *slot, const Census *census, ResGroupLimit resource
 
 static void
 return_resource(FunctionCallInfo fcinfo, const ResGroupRow *row,
-				ResGroupLimit resource, const ResourceReport *report)
+				ResGroupResource resource, const ResourceReport *report)
 {
 	Datum		values[] = {
 		NameGetDatum(&row->name),
-		CStringGetTextDatum(ResGroupLimitDefs[resource].resource),
-		Float8GetDatum(row->limits[resource]),
+		CStringGetTextDatum(ResGroupResources[resource].name),
+		Float8GetDatum(row->options[ResGroupResources[resource].option]),
 		Float8GetDatum(report->used),
 		Float8GetDatum(report->recent_rate),
 		Int64GetDatum(report->waits),

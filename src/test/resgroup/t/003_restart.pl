@@ -29,6 +29,19 @@ sub tenant_writes
 $node->restart;
 takes_at_least(0.5, \&tenant_writes, 'limit holds after a restart');
 
+# As a later release with the same catalog version might leave it
+$node->safe_psql('postgres',
+	"UPDATE edb_resource_group SET rgrpoptions = '{future=1}' WHERE rgrpname = 'a'");
+$node->restart;
+takes_at_least(0.5, \&tenant_writes, 'an unknown option stops neither logins nor limits');
+ok($node->log_contains(qr/ignoring unrecognized options of resource group "a"/), 'and is logged');
+is( $node->safe_psql(
+		'postgres', q{
+		ALTER RESOURCE GROUP a SET max_concurrency = 9;
+		SELECT rgrpoptions FROM edb_resource_group WHERE rgrpname = 'a'}),
+	'{future=1,max_concurrency=9}',
+	'and survives ALTER');
+
 $node->safe_psql('postgres',
 	'ALTER RESOURCE GROUP a SET dirty_rate_limit = 409.6');
 my $uncommitted = $node->background_psql('postgres');

@@ -34,6 +34,19 @@ sub member_state
 takes_at_least(1, sub { $standby->safe_psql('postgres', "$join SELECT test_spin(100); SELECT 1") },
 	'a base backup has the group, and enforces it');
 
+my $header = pack 'LL', 0x52470001, 1;
+for my $record (
+	[ 'a short record', 'x', qr/unrecognized format/ ],
+	[ 'another format', pack('LL', 0x52470002, 1), qr/unrecognized format/ ],
+	[ 'a string with no end', "${header}name", qr/unrecognized format/ ],
+	[ 'an unknown option', "${header}name\0future=1\0", qr/unrecognized option "future=1"/ ])
+{
+	my ($name, $data, $warning) = @$record;
+	my $offset = -s $standby->logfile;
+	replay("SELECT test_log_record('\\x" . unpack('H*', $data) . "'), pg_current_xact_id()");
+	ok($standby->log_contains($warning, $offset), "$name is reported, and replay goes on");
+}
+
 replay('ALTER RESOURCE GROUP g RESET ALL');
 my $runner = spawn($standby, "$join $loop");
 await($standby, "EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'DO%')");

@@ -1,56 +1,34 @@
 /*-------------------------------------------------------------------------
  *
- * resgroup_limits.c
- *	  The table of limits, and the parsing of their values.
+ * resgroup_parse.c
+ *	  The options of a group, as users write them.
  *
  * Copyright (c) 2027, Sluice contributors
  *
- * src/backend/resgroup/catalog/resgroup_limits.c
+ * src/backend/resgroup/catalog/resgroup_parse.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "catalog/edb_resource_group.h"
 #include "commands/defrem.h"
 #include "nodes/miscnodes.h"
 #include "resgroup/resgroup_internal.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
-#include "utils/wait_event.h"
-
-#define MAX_RATE		16777216
-#define BYTES_PER_KB	1000	/* as in EDB's manual: a block is 8.192 */
-#define US_PER_S		1000000
-
-/* For each unit: the unit, its greatest value, and its scale */
-#define UNIT_CORES			RESGROUP_UNIT_CORES, MAX_RATE, US_PER_S
-#define UNIT_KB_PER_S		RESGROUP_UNIT_KB_PER_S, MAX_RATE, BYTES_PER_KB
-#define UNIT_TRANSACTIONS	RESGROUP_UNIT_TRANSACTIONS, MAX_BACKENDS, 1
-#define UNIT_MS				RESGROUP_UNIT_MS, INT_MAX, 1
-
-const ResGroupLimitDef ResGroupLimitDefs[] = {
-#define RESGROUP_LIMIT(symbol, name, resource, unit, wait_event, attnum) \
-	{name, resource, UNIT_##unit, wait_event, attnum},
-#include "resgroup/resgroup_limitlist.h"
-#undef RESGROUP_LIMIT
-};
-
-StaticAssertDecl(lengthof(ResGroupLimitDefs) == RESGROUP_NUM_LIMITS,
-				 "queue_timeout must be the last limit");
 
 static int
-errdetail_valid_values(const ResGroupLimitDef *def)
+errdetail_valid_values(const ResGroupOptionDef *def)
 {
-	switch (def->unit)
+	switch (def->kind)
 	{
-		case RESGROUP_UNIT_CORES:
+		case RESGROUP_KIND_CORES:
 			return errdetail("Valid values are numbers of cores from 0 to %d.", def->max);
-		case RESGROUP_UNIT_KB_PER_S:
+		case RESGROUP_KIND_KB_PER_S:
 			return errdetail("Valid values are from 0 to %d kB per second, as a number or a quoted size such as '20MB'.", def->max);
-		case RESGROUP_UNIT_TRANSACTIONS:
+		case RESGROUP_KIND_TRANSACTIONS:
 			return errdetail("Valid values are whole numbers from 0 to %d.", def->max);
-		case RESGROUP_UNIT_MS:
+		case RESGROUP_KIND_MS:
 			return errdetail("Valid values are from 0 to %d milliseconds, as a number or a quoted time such as '5s'.", def->max);
 	}
 	pg_unreachable();
@@ -58,7 +36,7 @@ errdetail_valid_values(const ResGroupLimitDef *def)
 
 pg_noreturn static void
 report_invalid_value(ParseState *pstate, DefElem *setting,
-					 const ResGroupLimitDef *def)
+					 const ResGroupOptionDef *def)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -70,7 +48,7 @@ report_invalid_value(ParseState *pstate, DefElem *setting,
 
 static double
 parse_size_as_kb(ParseState *pstate, DefElem *setting,
-				 const ResGroupLimitDef *def)
+				 const ResGroupOptionDef *def)
 {
 	MemoryContext context = CurrentMemoryContext;
 	Datum		size = CStringGetTextDatum(defGetString(setting));
@@ -91,12 +69,13 @@ parse_size_as_kb(ParseState *pstate, DefElem *setting,
 	}
 	PG_END_TRY();
 
-	return (double) bytes / BYTES_PER_KB;
+	return (double) bytes / RESGROUP_BYTES_PER_KB;
 }
 
 static double
-parse_value(ParseState *pstate, DefElem *setting, const ResGroupLimitDef *def)
+parse_value(ParseState *pstate, DefElem *setting, ResGroupOption option)
 {
+	const ResGroupOptionDef *def = &ResGroupOptions[option];
 	ErrorSaveContext escontext = {.type = T_ErrorSaveContext};
 	char	   *string = defGetString(setting);
 	double		value;
@@ -105,9 +84,9 @@ parse_value(ParseState *pstate, DefElem *setting, const ResGroupLimitDef *def)
 							  (Node *) &escontext);
 	if (escontext.error_occurred)
 	{
-		if (def->unit == RESGROUP_UNIT_KB_PER_S && IsA(setting->arg, String))
+		if (def->kind == RESGROUP_KIND_KB_PER_S && IsA(setting->arg, String))
 			value = parse_size_as_kb(pstate, setting, def);
-		else if (def->unit != RESGROUP_UNIT_MS ||
+		else if (def->kind != RESGROUP_KIND_MS ||
 				 !parse_real(string, &value, GUC_UNIT_MS, NULL))
 			report_invalid_value(pstate, setting, def);
 
@@ -116,28 +95,25 @@ parse_value(ParseState *pstate, DefElem *setting, const ResGroupLimitDef *def)
 			report_invalid_value(pstate, setting, def);
 	}
 
-	if (isnan(value) || value < 0 || value > def->max ||
-		(def->unit == RESGROUP_UNIT_TRANSACTIONS && value != rint(value)))
+	if (!resgroup_option_is_valid(option, value))
 		report_invalid_value(pstate, setting, def);
 
 	return fabs(value);			/* no negative zero */
 }
 
-static ResGroupLimit
-lookup_limit(ParseState *pstate, DefElem *setting)
+static ResGroupOption
+lookup_option(ParseState *pstate, DefElem *setting)
 {
+	ResGroupOption option;
 	StringInfoData names;
 
-	for (int limit = 0; limit < RESGROUP_NUM_LIMITS; limit++)
-	{
-		if (strcmp(setting->defname, ResGroupLimitDefs[limit].name) == 0)
-			return limit;
-	}
+	if (resgroup_option_find(setting->defname, strlen(setting->defname), &option))
+		return option;
 
 	initStringInfo(&names);
-	for (int limit = 0; limit < RESGROUP_NUM_LIMITS; limit++)
-		appendStringInfo(&names, "%s%s", limit > 0 ? ", " : "",
-						 ResGroupLimitDefs[limit].name);
+	for (option = 0; option < RESGROUP_NUM_OPTIONS; option++)
+		appendStringInfo(&names, "%s%s", option > 0 ? ", " : "",
+						 ResGroupOptions[option].name);
 	ereport(ERROR,
 			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("unrecognized resource group limit \"%s\"", setting->defname),
@@ -145,25 +121,24 @@ lookup_limit(ParseState *pstate, DefElem *setting)
 			parser_errposition(pstate, setting->location));
 }
 
-/* Apply a list of DefElems to an array of limits.  pstate may be NULL. */
+/* Apply a statement's DefElems to an array of values. */
 void
-resgroup_limits_apply(ParseState *pstate, List *settings, double *limits)
+resgroup_parse_options(ParseState *pstate, List *settings, double *options)
 {
-	bool		seen[RESGROUP_NUM_LIMITS] = {0};
+	bool		seen[RESGROUP_NUM_OPTIONS] = {0};
 
 	foreach_node(DefElem, setting, settings)
 	{
-		ResGroupLimit limit = lookup_limit(pstate, setting);
+		ResGroupOption option = lookup_option(pstate, setting);
 
-		if (seen[limit])
+		if (seen[option])
 			ereport(ERROR,
 					errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("resource group limit \"%s\" specified more than once",
 						   setting->defname),
 					parser_errposition(pstate, setting->location));
-		seen[limit] = true;
+		seen[option] = true;
 
-		limits[limit] = setting->arg == NULL ? 0 :
-			parse_value(pstate, setting, &ResGroupLimitDefs[limit]);
+		options[option] = setting->arg == NULL ? 0 : parse_value(pstate, setting, option);
 	}
 }

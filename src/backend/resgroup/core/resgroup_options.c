@@ -1,0 +1,97 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_options.c
+ *	  The tables of options and resources, and the stored form of an option.
+ *
+ * The catalog and the WAL hold an option as "name=number".  Users never write
+ * that form, so it does not change when the syntax grows.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/core/resgroup_options.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/edb_resource_group_d.h"
+#include "common/shortest_dec.h"
+#include "resgroup/resgroup_internal.h"
+#include "utils/wait_event.h"
+
+/* The greatest value of each kind */
+#define MAX_CORES			16777216
+#define MAX_KB_PER_S		16777216
+#define MAX_TRANSACTIONS	MAX_BACKENDS
+#define MAX_MS				INT_MAX
+
+const ResGroupOptionDef ResGroupOptions[] = {
+#define RESGROUP_OPTION(symbol, name, kind, attnum) \
+	{name, RESGROUP_KIND_##kind, MAX_##kind, attnum},
+#include "resgroup/resgroup_optionlist.h"
+#undef RESGROUP_OPTION
+};
+
+const ResGroupResourceDef ResGroupResources[] = {
+	[RESGROUP_CPU] = {"cpu", RESGROUP_OPT_CPU_RATE, USECS_PER_SEC, WAIT_EVENT_RESOURCE_GROUP_CPU},
+	[RESGROUP_DIRTY] = {"dirty", RESGROUP_OPT_DIRTY_RATE, RESGROUP_BYTES_PER_KB, WAIT_EVENT_RESOURCE_GROUP_DIRTY},
+	[RESGROUP_WAL] = {"wal", RESGROUP_OPT_WAL_RATE, RESGROUP_BYTES_PER_KB, WAIT_EVENT_RESOURCE_GROUP_WAL},
+	[RESGROUP_READ] = {"read", RESGROUP_OPT_READ_RATE, RESGROUP_BYTES_PER_KB, WAIT_EVENT_RESOURCE_GROUP_READ},
+	[RESGROUP_TEMP] = {"temp", RESGROUP_OPT_TEMP_RATE, RESGROUP_BYTES_PER_KB, WAIT_EVENT_RESOURCE_GROUP_TEMP},
+	[RESGROUP_CONCURRENCY] = {"concurrency", RESGROUP_OPT_MAX_CONCURRENCY, 1, WAIT_EVENT_RESOURCE_GROUP_QUEUE},
+};
+
+StaticAssertDecl(lengthof(ResGroupResources) == RESGROUP_NUM_RESOURCES,
+				 "every resource needs a row");
+
+bool
+resgroup_option_find(const char *name, size_t length, ResGroupOption *option)
+{
+	for (*option = 0; *option < RESGROUP_NUM_OPTIONS; (*option)++)
+	{
+		const char *candidate = ResGroupOptions[*option].name;
+
+		if (strlen(candidate) == length && strncmp(name, candidate, length) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool
+resgroup_option_is_valid(ResGroupOption option, double value)
+{
+	const ResGroupOptionDef *def = &ResGroupOptions[option];
+
+	return value >= 0 && value <= def->max &&
+		(def->kind != RESGROUP_KIND_TRANSACTIONS || value == rint(value));
+}
+
+char *
+resgroup_option_encode(ResGroupOption option, double value)
+{
+	return psprintf("%s=%s", ResGroupOptions[option].name,
+					double_to_shortest_decimal(value));
+}
+
+/*
+ * Put a stored option into an array of values.  Returns false for one that
+ * this release does not understand, such as a later release may have written.
+ */
+bool
+resgroup_option_decode(const char *stored, double *options)
+{
+	const char *equals = strchr(stored, '=');
+	ResGroupOption option;
+	char	   *end;
+	double		value;
+
+	if (equals == NULL || !resgroup_option_find(stored, equals - stored, &option))
+		return false;
+	value = strtod(equals + 1, &end);
+	if (end == equals + 1 || *end != '\0' || !resgroup_option_is_valid(option, value))
+		return false;
+	options[option] = value;
+	return true;
+}

@@ -1,0 +1,25 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_optionlist.h
+ *	  The options that a group can have.
+ *
+ * Define RESGROUP_OPTION() before including this file.  The order means nothing:
+ * the catalog and the WAL know an option by its name.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/include/resgroup/resgroup_optionlist.h
+ *
+ *-------------------------------------------------------------------------
+ */
+
+/* there is deliberately not an #ifndef RESGROUP_OPTIONLIST_H here */
+
+/* symbol, name, kind, catalog column if not rgrpoptions */
+RESGROUP_OPTION(RESGROUP_OPT_CPU_RATE, "cpu_rate_limit", CORES, Anum_edb_resource_group_rgrpcpuratelimit)
+RESGROUP_OPTION(RESGROUP_OPT_DIRTY_RATE, "dirty_rate_limit", KB_PER_S, Anum_edb_resource_group_rgrpdirtyratelimit)
+RESGROUP_OPTION(RESGROUP_OPT_WAL_RATE, "wal_rate_limit", KB_PER_S, 0)
+RESGROUP_OPTION(RESGROUP_OPT_READ_RATE, "read_rate_limit", KB_PER_S, 0)
+RESGROUP_OPTION(RESGROUP_OPT_TEMP_RATE, "temp_rate_limit", KB_PER_S, 0)
+RESGROUP_OPTION(RESGROUP_OPT_MAX_CONCURRENCY, "max_concurrency", TRANSACTIONS, 0)
+RESGROUP_OPTION(RESGROUP_OPT_QUEUE_TIMEOUT, "queue_timeout", MS, 0)
