@@ -17,7 +17,7 @@
 
 #include <signal.h>
 
-#include "access/xact.h"
+#include "resgroup/resgroup_phase.h"
 #include "storage/buf.h"
 #include "storage/lock.h"
 #include "storage/sinval.h"
@@ -41,13 +41,13 @@ typedef enum ResGroupResource
 /* What this process may use before it turns to its group again */
 extern PGDLLIMPORT int64 ResGroupBalance[RESGROUP_NUM_RATES];
 
-extern PGDLLIMPORT bool ResGroupSessionActive;
 extern PGDLLIMPORT volatile sig_atomic_t ResGroupInterruptPending;
 extern PGDLLIMPORT int ResGroupWorkerSlot;
 
 extern Size ResGroupShmemSize(void);
 extern void ResGroupShmemInit(void);
 extern void ResGroupInitSession(Snapshot snapshot);
+extern void ResGroupAtConfigReload(void);
 extern void ResGroupRegisterWorker(int worker_slot);
 
 struct XLogReaderState;
@@ -68,13 +68,8 @@ extern int64 ResGroupThrottledTime(void);
 extern void ResGroupExplainThrottleTime(struct ExplainState *es,
 										int64 throttled_before);
 
-/* out-of-line parts of the functions below */
+/* out-of-line part of ResGroupCharge() */
 extern void resgroup_meter_refill(ResGroupResource rate);
-extern void resgroup_session_start_command(void);
-extern void resgroup_session_finish_command(void);
-extern void resgroup_session_snapshot(void);
-extern void resgroup_session_xact_event(XactEvent event);
-extern void resgroup_session_end_xact(void);
 
 /* defined by our patches, in postgres.c and bufmgr.c */
 extern bool IsCommandInProgress(void);
@@ -90,41 +85,6 @@ ResGroupCharge(ResGroupResource rate, int64 amount)
 	ResGroupBalance[rate] -= amount;
 	if (unlikely(ResGroupBalance[rate] < 0))
 		resgroup_meter_refill(rate);
-}
-
-static inline void
-ResGroupAtStartCommand(void)
-{
-	if (unlikely(ResGroupSessionActive))
-		resgroup_session_start_command();
-}
-
-static inline void
-ResGroupAtFinishCommand(void)
-{
-	if (unlikely(ResGroupSessionActive))
-		resgroup_session_finish_command();
-}
-
-static inline void
-ResGroupAtSnapshot(void)
-{
-	if (unlikely(ResGroupSessionActive))
-		resgroup_session_snapshot();
-}
-
-static inline void
-ResGroupAtXactEvent(XactEvent event)
-{
-	if (unlikely(ResGroupSessionActive))
-		resgroup_session_xact_event(event);
-}
-
-static inline void
-AtEOXact_ResGroup(void)
-{
-	if (unlikely(ResGroupSessionActive))
-		resgroup_session_end_xact();
 }
 
 /* Could a lock of this type forbid sleeping?  The range makes it one test. */

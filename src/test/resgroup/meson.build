@@ -2,6 +2,7 @@
 
 test_install_libs += shared_module('test_resgroup',
   files('test_bucket.c', 'test_replay.c', 'test_safepoint.c', 'test_slots.c'),
+  include_directories: '../../backend/resgroup',
   kwargs: pg_test_mod_args,
 )
 

@@ -14,9 +14,9 @@
 #include <math.h>
 
 #include "common/pg_prng.h"
+#include "core/core_layer.h"
 #include "fmgr.h"
 #include "portability/instr_time.h"
-#include "resgroup/resgroup_bucket.h"
 
 #define CREDIT_NS		(50 * NS_PER_MS)
 #define NS_PER_YEAR		(NS_PER_S * 3600 * 24 * 365)

@@ -10,7 +10,7 @@ CREATE FUNCTION test_usleep(microseconds integer) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION test_spin(milliseconds integer) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL SAFE;
-CREATE FUNCTION test_slots(OUT matches_catalog boolean, OUT pins integer,
+CREATE FUNCTION test_slots(OUT matches_catalog boolean, OUT refs integer,
                            OUT running integer, OUT has_queue boolean) RETURNS SETOF record
     AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_log_record(data bytea) RETURNS void

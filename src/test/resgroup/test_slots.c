@@ -11,9 +11,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/catalog_layer.h"
 #include "funcapi.h"
 #include "resgroup/resgroup_guc.h"
-#include "resgroup/resgroup_internal.h"
 
 PG_FUNCTION_INFO_V1(test_slots);
 Datum
@@ -37,8 +37,8 @@ test_slots(PG_FUNCTION_ARGS)
 		values[0] = BoolGetDatum(resgroup_catalog_find_oid(slot->groupid, &row) &&
 								 strcmp(NameStr(row.name), NameStr(slot->name)) == 0 &&
 								 memcmp(row.options, slot->options, sizeof(row.options)) == 0);
-		values[1] = Int32GetDatum(pg_atomic_read_u32(&slot->pins));
-		values[2] = Int32GetDatum(slot->running);
+		values[1] = Int32GetDatum(pg_atomic_read_u32(&slot->references));
+		values[2] = Int32GetDatum(resgroup_places_held(slot));
 		values[3] = BoolGetDatum(!dlist_is_empty(&slot->queue));
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
 	}

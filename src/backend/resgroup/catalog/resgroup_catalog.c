@@ -21,7 +21,7 @@
 #include "catalog/indexing.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_type_d.h"
-#include "resgroup/resgroup_internal.h"
+#include "catalog_layer.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"

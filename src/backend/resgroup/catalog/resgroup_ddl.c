@@ -17,9 +17,9 @@
 #include "catalog/edb_resource_group.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
+#include "catalog_layer.h"
 #include "commands/comment.h"
 #include "resgroup/resgroup_ddl.h"
-#include "resgroup/resgroup_internal.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 

@@ -15,7 +15,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "resgroup/resgroup_internal.h"
+#include "catalog_layer.h"
 #include "utils/memutils.h"
 
 typedef struct GroupChange

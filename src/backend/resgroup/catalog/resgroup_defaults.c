@@ -18,12 +18,12 @@
 #include "catalog/edb_resource_group.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_db_role_setting.h"
+#include "catalog_layer.h"
 #include "commands/dbcommands.h"
 #include "nodes/makefuncs.h"
 #include "parser/scansup.h"
 #include "resgroup/resgroup_guc.h"
-#include "resgroup/resgroup_internal.h"
-#include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/rel.h"
 
@@ -92,8 +92,8 @@ find_defaults(const char *name)
 }
 
 /* Make a default name the given group, or remove it if that is NULL. */
-static void
-store_default(Oid databaseid, Oid roleid, char *name)
+void
+resgroup_defaults_store(Oid databaseid, Oid roleid, char *name)
 {
 	VariableSetStmt *stmt = makeNode(VariableSetStmt);
 
@@ -153,7 +153,7 @@ resgroup_defaults_rename(const char *name, char *newname)
 	List	   *defaults = find_defaults(name);
 
 	foreach_ptr(StoredDefault, stored, defaults)
-		store_default(stored->databaseid, stored->roleid, newname);
+		resgroup_defaults_store(stored->databaseid, stored->roleid, newname);
 }
 
 void
@@ -185,7 +185,14 @@ resgroup_defaults_drop(const char *name, DropBehavior behavior)
 			errdetail_internal("%s", for_client),
 			errdetail_log("%s", for_log));
 	foreach_ptr(StoredDefault, stored, defaults)
-		store_default(stored->databaseid, stored->roleid, NULL);
+		resgroup_defaults_store(stored->databaseid, stored->roleid, NULL);
+}
+
+/* May the current user leave an assigned group, and change assignments? */
+bool
+resgroup_defaults_may_override(void)
+{
+	return pg_parameter_aclcheck(RESGROUP_SETTING, GetUserId(), ACL_SET) == ACLCHECK_OK;
 }
 
 static bool
@@ -198,7 +205,7 @@ is_our_setting(const char *setting)
 bool
 ResGroupDefaultIsProtected(const char *setting)
 {
-	return is_our_setting(setting) && !resgroup_assignment_may_leave();
+	return is_our_setting(setting) && !resgroup_defaults_may_override();
 }
 
 /*
@@ -222,18 +229,4 @@ ResGroupCheckDefaultChange(const char *setting, const char *value)
 		get_object_address(OBJECT_RESOURCE_GROUP,
 						   (Node *) makeString(pstrdup(value)), &unused,
 						   AccessShareLock, true);
-}
-
-/* A user who cannot leave a group must not escape it through a new role. */
-void
-ResGroupAssignNewRole(Oid roleid)
-{
-	Oid			groupid = resgroup_assignment_current();
-
-	if (!OidIsValid(groupid) || resgroup_assignment_may_leave())
-		return;
-
-	/* The name must stay the group's until we commit. */
-	LockSharedObject(ResourceGroupRelationId, groupid, 0, AccessShareLock);
-	store_default(InvalidOid, roleid, get_resource_group_name(groupid, true));
 }

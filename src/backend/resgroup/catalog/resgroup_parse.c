@@ -11,9 +11,9 @@
  */
 #include "postgres.h"
 
+#include "catalog_layer.h"
 #include "commands/defrem.h"
 #include "nodes/miscnodes.h"
-#include "resgroup/resgroup_internal.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 

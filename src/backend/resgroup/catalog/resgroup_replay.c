@@ -21,7 +21,7 @@
 #include "access/xlogutils.h"
 #include "catalog/edb_resource_group.h"
 #include "catalog/pg_control.h"
-#include "resgroup/resgroup_internal.h"
+#include "catalog_layer.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"

@@ -20,8 +20,8 @@
 #include <math.h>
 
 #include "common/int.h"
+#include "core_layer.h"
 #include "portability/instr_time.h"
-#include "resgroup/resgroup_bucket.h"
 
 static int64
 add_saturating(int64 total, int64 amount)

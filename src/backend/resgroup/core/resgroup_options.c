@@ -18,7 +18,7 @@
 
 #include "catalog/edb_resource_group_d.h"
 #include "common/shortest_dec.h"
-#include "resgroup/resgroup_internal.h"
+#include "core_layer.h"
 #include "utils/wait_event.h"
 
 /* The greatest value of each kind */

@@ -19,31 +19,21 @@
 #include <signal.h>
 #include <time.h>
 
-#include "resgroup/resgroup_internal.h"
+#include "enforce_layer.h"
 #include "resgroup/resgroup_timer.h"
 #include "utils/wait_event.h"
 
-#define TICK_SIGNAL SIGVTALRM	/* which upstream does not use */
-
 static timer_t timer;
 static volatile sig_atomic_t timer_armed = false;
-static volatile sig_atomic_t tick_pending = false;
 
 /* CPU time accounted for; a new process's clock starts at zero */
 static int64 sampled_us = 0;
-
-void
-resgroup_cpu_force_tick(void)
-{
-	tick_pending = true;
-	resgroup_throttle_raise();
-}
 
 static void
 tick_handler(SIGNAL_ARGS)
 {
 	timer_armed = false;
-	resgroup_cpu_force_tick();
+	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 
 	/* Have an idle backend report its last slice now. */
 	if (*my_wait_event_info == WAIT_EVENT_CLIENT_READ)
@@ -55,30 +45,14 @@ resgroup_cpu_attach(void)
 {
 	struct sigevent event = {
 		.sigev_notify = SIGEV_SIGNAL,
-		.sigev_signo = TICK_SIGNAL,
+		.sigev_signo = RESGROUP_TICK_SIGNAL,
 	};
 
 	if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 				errmsg("could not create resource group timer: %m"));
-	pqsignal(TICK_SIGNAL, tick_handler);
-}
-
-/* Make another member tick, and so notice a change of its group. */
-void
-resgroup_cpu_signal(pid_t pid)
-{
-	(void) kill(pid, TICK_SIGNAL);
-}
-
-bool
-resgroup_cpu_take_tick(void)
-{
-	if (!tick_pending)
-		return false;
-	tick_pending = false;
-	return true;
+	pqsignal(RESGROUP_TICK_SIGNAL, tick_handler);
 }
 
 /* User and system time used since the last call */
@@ -113,5 +87,5 @@ ResGroupQuietTimer(void)
 	if (!timer_armed)
 		return;
 	resgroup_cpu_arm(0);
-	resgroup_cpu_force_tick();
+	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 }

@@ -16,8 +16,8 @@
  */
 #include "postgres.h"
 
+#include "enforce_layer.h"
 #include "nodes/bitmapset.h"
-#include "resgroup/resgroup_internal.h"
 
 /* A breadth-first walk over processes */
 typedef struct ProcWalk
@@ -201,7 +201,7 @@ alert(ProcNumber procno)
 {
 	ResGroupProc *proc = &ResGroupProcs[procno];
 
-	if (!OidIsValid(proc->groupid) || procno == MyProcNumber)
+	if (!OidIsValid(proc->group.groupid) || procno == MyProcNumber)
 		return;
 	proc->may_block_others = true;
 	if (GetPGProcByNumber(procno)->waitLock == NULL)
@@ -243,7 +243,7 @@ ResGroupBeforeLockWait(void)
 void
 ResGroupAwaitPin(Buffer buffer)
 {
-	ResGroupProc *self = MyResGroupProc;
+	ResGroupProc *self = &ResGroupProcs[MyProcNumber];
 
 	if (self->awaited_pin != InvalidBuffer)
 		pg_atomic_fetch_sub_u32(&ResGroupCtl->pin_waiters, 1);

@@ -16,7 +16,7 @@
  */
 #include "postgres.h"
 
-#include "resgroup/resgroup_internal.h"
+#include "enforce_layer.h"
 
 /*
  * Saved credit, in time's worth of the limit.  It makes up for late wake-ups
@@ -98,7 +98,9 @@ count_use(ResGroupResource rate, int64 now_ns)
 		return;
 	meter->counted_balance = ResGroupBalance[rate];
 	meter->xact_use += use;
-	resgroup_stats_count_use(metered.slot, rate, use, now_ns);
+	resgroup_usage_count(rate, use);
+	if (now_ns - MyResGroupProc->flushed_at_ns >= RESGROUP_FLUSH_NS)
+		resgroup_usage_flush(now_ns);
 }
 
 /* Add to the balance.  Returns true if the group is now in debt. */
@@ -270,7 +272,7 @@ resgroup_meter_refill(ResGroupResource rate)
 	if (!metering)
 		ResGroupBalance[rate] = PG_INT64_MAX;
 	else if (cover_shortfall(rate, now_ns))
-		resgroup_throttle_request_sleep();
+		resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
 }
 
 /* Charge the CPU time since the last call.  Returns it if we should sleep. */

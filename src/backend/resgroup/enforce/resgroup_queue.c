@@ -1,11 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_queue.c
- *	  The queue behind max_concurrency.
- *
- * A group has so many places, and a transaction holds one while it runs.
- * Whoever frees a place hands it to the oldest waiter, under the mutex, so a
- * waiter that gives up has either a place or a queue entry to return.
+ *	  Waiting for a place under max_concurrency.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -17,99 +13,21 @@
 
 #include <math.h>
 
-#include "resgroup/resgroup_internal.h"
+#include "enforce_layer.h"
 #include "utils/injection_point.h"
 #include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
-/* The group in which we hold a place or wait for one */
-static ResGroupHandle entered;
 static int64 queued_at_ns;
-
-ResGroupHandle
-resgroup_queue_admitted_to(void)
-{
-	return entered;
-}
-
-/* The callers of these two hold the mutex. */
-static bool
-has_free_place(const ResGroupSlot *slot)
-{
-	double		places = slot->options[RESGROUP_OPT_MAX_CONCURRENCY];
-
-	return places == 0 || slot->running < places;
-}
-
-static void
-admit(ResGroupSlot *slot, ResGroupProc *proc)
-{
-	slot->running++;
-	slot->admissions++;
-	proc->admitted_to = slot->groupid;
-}
-
-void
-resgroup_queue_admit_waiters(ResGroupHandle group)
-{
-	ResGroupSlot *slot = group.slot;
-
-	for (;;)
-	{
-		ResGroupProc *next = NULL;
-
-		SpinLockAcquire(&slot->mutex);
-		if (resgroup_handle_is_live(group) && !dlist_is_empty(&slot->queue) &&
-			has_free_place(slot))
-		{
-			next = dlist_container(ResGroupProc, queue_link,
-								   dlist_pop_head_node(&slot->queue));
-			admit(slot, next);
-		}
-		SpinLockRelease(&slot->mutex);
-
-		if (next == NULL)
-			return;
-		SetLatch(&GetPGProcByNumber(next - ResGroupProcs)->procLatch);
-	}
-}
-
-/* Give up our place, or our wait for one. */
-void
-resgroup_queue_leave(void)
-{
-	ResGroupHandle group = entered;
-	ResGroupSlot *slot = group.slot;
-	bool		others_wait = false;
-
-	if (!OidIsValid(group.groupid))
-		return;
-	entered = RESGROUP_NO_HANDLE;
-
-	/* Dropping a group empties its queue and places. */
-	SpinLockAcquire(&slot->mutex);
-	if (resgroup_handle_is_live(group))
-	{
-		if (OidIsValid(MyResGroupProc->admitted_to))
-			slot->running--;
-		else
-			dlist_delete(&MyResGroupProc->queue_link);
-		others_wait = !dlist_is_empty(&slot->queue);
-	}
-	MyResGroupProc->admitted_to = InvalidOid;
-	SpinLockRelease(&slot->mutex);
-
-	if (others_wait)
-		resgroup_queue_admit_waiters(group);
-}
 
 /* The group in which a process, or its parallel leader, holds a place */
 static Oid
 place_of(ProcNumber procno)
 {
 	PGPROC	   *leader = GetPGProcByNumber(procno)->lockGroupLeader;
+	ResGroupPlace place = resgroup_place_of(&ResGroupProcs[leader ? GetNumberFromPGProc(leader) : procno]);
 
-	return ResGroupProcs[leader ? GetNumberFromPGProc(leader) : procno].admitted_to;
+	return resgroup_place_is_running(place) ? place.groupid : InvalidOid;
 }
 
 static bool
@@ -148,34 +66,24 @@ blocks_place_holder(void)
 static bool
 stand_in_for_lock_waiter(int64 waited_ns)
 {
-	ResGroupSlot *slot = entered.slot;
+	ResGroupSlot *slot = MyResGroup.slot;
 	int			blocked = 0;
-	bool		admitted = true;
-	bool		all_blocked = false;
+	int			running = resgroup_places_held(slot);
+	double		places = slot->options[RESGROUP_OPT_MAX_CONCURRENCY];
+	bool		admitted;
 
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
 		if ((GetPGProcByNumber(procno)->waitLock != NULL || awaits_safe_snapshot(procno)) &&
-			place_of(procno) == entered.groupid)
+			place_of(procno) == MyResGroup.groupid)
 			blocked++;
 	}
 
-	SpinLockAcquire(&slot->mutex);
-	if (resgroup_handle_is_live(entered) && !OidIsValid(MyResGroupProc->admitted_to))
-	{
-		double		places = slot->options[RESGROUP_OPT_MAX_CONCURRENCY];
+	admitted = running - blocked < places && running < 2 * places;
+	if (admitted)
+		resgroup_places_jump_queue(MyResGroup);
 
-		admitted = slot->running - blocked < places && slot->running < 2 * places;
-		all_blocked = (blocked >= slot->running);
-		if (admitted)
-		{
-			dlist_delete(&MyResGroupProc->queue_link);
-			admit(slot, MyResGroupProc);
-		}
-	}
-	SpinLockRelease(&slot->mutex);
-
-	if (!admitted && all_blocked && waited_ns >= DeadlockTimeout * NS_PER_MS)
+	if (!admitted && blocked >= running && waited_ns >= DeadlockTimeout * NS_PER_MS)
 		ereport(ERROR,
 				errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
 				errmsg("deadlock detected"),
@@ -186,14 +94,15 @@ stand_in_for_lock_waiter(int64 waited_ns)
 static int64
 queue_remaining_ns(int64 now_ns, ResGroupResource *resource)
 {
-	ResGroupSlot *slot = entered.slot;
+	ResGroupSlot *slot = MyResGroup.slot;
 	int64		waited_ns = now_ns - queued_at_ns;
 	int64		timeout_ns;
 	NameData	name;
 	bool		done;
 
 	SpinLockAcquire(&slot->mutex);
-	done = !resgroup_handle_is_live(entered) || OidIsValid(MyResGroupProc->admitted_to);
+	done = !resgroup_handle_is_live(MyResGroup) ||
+		resgroup_place_of(MyResGroupProc).state != RESGROUP_PLACE_QUEUED;
 	timeout_ns = ceil(slot->options[RESGROUP_OPT_QUEUE_TIMEOUT] * NS_PER_MS);
 	name = slot->name;
 	SpinLockRelease(&slot->mutex);
@@ -215,34 +124,9 @@ queue_remaining_ns(int64 now_ns, ResGroupResource *resource)
 					  NameStr(name), "max_concurrency", "queue_timeout"));
 }
 
-/* Get a place in MyResGroup, unless we have one, giving up any other. */
-void
-resgroup_queue_enter(void)
+static pg_noinline void
+await_place(void)
 {
-	ResGroupSlot *slot = MyResGroup.slot;
-	bool		must_wait = false;
-
-	if (entered.groupid == MyResGroup.groupid)
-		return;
-	resgroup_queue_leave();
-	if (!OidIsValid(MyResGroup.groupid))
-		return;
-	entered = MyResGroup;
-
-	SpinLockAcquire(&slot->mutex);
-	if (resgroup_handle_is_live(entered))
-	{
-		must_wait = !dlist_is_empty(&slot->queue) || !has_free_place(slot);
-		if (must_wait)
-			dlist_push_tail(&slot->queue, &MyResGroupProc->queue_link);
-		else
-			admit(slot, MyResGroupProc);
-	}
-	SpinLockRelease(&slot->mutex);
-
-	if (!must_wait)
-		return;
-
 	queued_at_ns = resgroup_now_ns();
 	PG_TRY();
 	{
@@ -250,8 +134,26 @@ resgroup_queue_enter(void)
 	}
 	PG_CATCH();
 	{
-		resgroup_queue_leave();
+		resgroup_places_leave();
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
+}
+
+/* Get a place in MyResGroup, unless we have one, giving up any other. */
+void
+resgroup_queue_enter(void)
+{
+	ResGroupPlace place = resgroup_place_of(MyResGroupProc);
+
+	if (place.groupid == MyResGroup.groupid)
+		return;
+	if (place.state != RESGROUP_PLACE_NONE)
+		resgroup_places_leave();
+	if (!OidIsValid(MyResGroup.groupid))
+		return;
+
+	if (!resgroup_places_enter(MyResGroup))
+		await_place();
+	resgroup_usage_count(RESGROUP_CONCURRENCY, 1);
 }

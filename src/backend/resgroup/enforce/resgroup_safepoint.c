@@ -15,7 +15,7 @@
 #include "access/xact.h"
 #include "catalog/pg_class_d.h"
 #include "catalog/pg_database_d.h"
-#include "resgroup/resgroup_internal.h"
+#include "enforce_layer.h"
 #include "storage/aio.h"
 #include "storage/ipc.h"
 
@@ -27,8 +27,6 @@
 
 static const LOCALLOCK *brief_locks[MAX_BRIEF_LOCKS];
 static int	nbrief_locks = 0;
-
-static bool in_commit = false;
 
 static bool
 lock_is_brief(const LOCALLOCK *locallock)
@@ -67,18 +65,8 @@ ResGroupNoteLock(const LOCALLOCK *locallock, bool acquired)
 	else if (i < nbrief_locks)
 	{
 		brief_locks[i] = brief_locks[--nbrief_locks];
-		resgroup_throttle_retry();
+		resgroup_interrupt_retry();
 	}
-}
-
-/*
- * From pre-commit on, NOTIFY may hold a lock that stops the whole cluster, and
- * a foreign server may have committed, so that a cancel would split the result.
- */
-void
-resgroup_safepoint_set_committing(bool committing)
-{
-	in_commit = committing;
 }
 
 bool
@@ -95,9 +83,10 @@ resgroup_safepoint_reached(void)
 	return INTERRUPTS_CAN_BE_PROCESSED() &&
 		resgroup_safepoint_in_command() &&
 		(IsTransactionState() || IsAbortedTransactionBlockState()) &&
-		!in_commit &&
+		MyResGroupPhase != RESGROUP_PHASE_COMMITTING &&
+		MyResGroupPhase != RESGROUP_PHASE_COMMITTING_WITHIN &&
+		MyResGroupPhase != RESGROUP_PHASE_WAITING &&
 		!InitializingParallelWorker &&
-		!resgroup_wait_in_progress() &&
 		nbrief_locks == 0 &&
 		MyProc->delayChkptFlags == 0 &&
 		GetAwaitedLock() == NULL;

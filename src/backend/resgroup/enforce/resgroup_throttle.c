@@ -3,8 +3,8 @@
  * resgroup_throttle.c
  *	  The interrupt in which a member sleeps off its debt.
  *
- * This is the heart of the resource manager.  The README has the design and a
- * map of the files.
+ * This is the heart of the resource manager.  resgroup_phase.h has its state
+ * machine, and the README has the design.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -14,7 +14,8 @@
  */
 #include "postgres.h"
 
-#include "resgroup/resgroup_internal.h"
+#include "access/parallel.h"
+#include "enforce_layer.h"
 #include "utils/snapmgr.h"
 
 /* How far ahead of its limits a member may run while it blocks an outsider */
@@ -23,85 +24,42 @@
 /* Far more than BEGIN, COMMIT or SET takes */
 #define MAX_UNPAID_CPU_US 2000
 
-/*
- * We have work to do in ProcessInterrupts().  Unlike InterruptPending, this
- * stays set when the work has to wait for a better moment.
- */
-volatile sig_atomic_t ResGroupInterruptPending = false;
-
-static volatile sig_atomic_t interrupts_deferred = false;
-static bool sleep_requested = false;
-static bool timer_wanted = false;
-static bool statement_working = false;
 static int64 unpaid_cpu_us = 0;
 
-/* Safe in a signal handler. */
+/* Move to a group whose slot we hold a reference to, or to none.  Cannot fail. */
 void
-resgroup_throttle_raise(void)
+resgroup_throttle_switch(ResGroupHandle group)
 {
-	ResGroupInterruptPending = true;
-	if (!interrupts_deferred)
-		InterruptPending = true;
-}
+	bool		starting_up = IsInitProcessingMode() || InitializingParallelWorker;
 
-/* Something that stood in the way may have passed. */
-void
-resgroup_throttle_retry(void)
-{
-	if (ResGroupInterruptPending)
-		resgroup_throttle_raise();
-}
+	/* CPU time so far is the old group's; that of start-up is the new one's. */
+	if (OidIsValid(MyResGroup.groupid))
+		resgroup_meter_close();
+	else if (!starting_up)
+		(void) resgroup_cpu_sample_us();
+	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
 
-void
-resgroup_throttle_request_sleep(void)
-{
-	sleep_requested = true;
-	resgroup_throttle_raise();
-}
+	resgroup_usage_switch(group);
+	if (!OidIsValid(group.groupid))
+		return;
+	MyResGroupProc->may_block_others = true;
 
-/* Leave the debt for the start of the next transaction. */
-void
-resgroup_throttle_cancel_request(void)
-{
-	sleep_requested = false;
-}
-
-/*
- * For code that starts over whenever an interrupt is pending, and so might
- * never finish between two ticks.  Calls do not nest; an error resumes.
- */
-void
-ResGroupDeferInterrupts(void)
-{
-	interrupts_deferred = OidIsValid(MyResGroup.groupid);
-}
-
-void
-ResGroupResumeInterrupts(void)
-{
-	interrupts_deferred = false;
-	resgroup_throttle_retry();
-}
-
-/* For subtransactions too */
-void
-resgroup_throttle_at_abort(void)
-{
-	statement_working = false;
-	ResGroupResumeInterrupts();
+	/* Either we see a change of the limits, or its publisher sees us. */
+	pg_memory_barrier();
+	resgroup_meter_open();
+	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 }
 
 /* Is the process outside our group, and not held back by its own? */
 static bool
 deserves_loan(ProcNumber procno)
 {
-	ResGroupProc *waiter = &ResGroupProcs[procno];
-	Oid			groupid = waiter->groupid;
+	ResGroupHandle group = resgroup_proc_group(&ResGroupProcs[procno]);
 
-	if (!OidIsValid(groupid))
+	if (!OidIsValid(group.groupid))
 		return true;
-	return groupid != MyResGroup.groupid &&
-		!resgroup_slot_in_debt(&ResGroupSlots[waiter->slotno], resgroup_now_ns());
+	return group.groupid != MyResGroup.groupid &&
+		!resgroup_rates_in_debt(group.slot, resgroup_now_ns());
 }
 
 static int64
@@ -121,62 +79,35 @@ void
 resgroup_throttle_pay(void)
 {
 	resgroup_wait(debt_remaining_ns);
-	sleep_requested = false;
+	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
 	unpaid_cpu_us = 0;
 }
 
-/* Has the current statement taken a snapshot? */
-void
-resgroup_throttle_set_working(bool working)
-{
-	statement_working = working;
-}
-
-/*
- * A timeout during a sleep fails the statement, which is a trap if that is
- * BEGIN or ROLLBACK.  So statements that take no snapshot sleep only when a
- * stream of them would otherwise escape the CPU limit.
- */
+/* A stream of light statements must not escape the CPU limit. */
 static bool
-statement_should_sleep(void)
+phase_should_sleep(void)
 {
-	return statement_working || ActiveSnapshotSet() ||
+	return MyResGroupPhase == RESGROUP_PHASE_WORKING || ActiveSnapshotSet() ||
 		unpaid_cpu_us > MAX_UNPAID_CPU_US;
 }
 
+/* Serve the requests that can be served now. */
 void
-ProcessResGroupInterrupt(void)
+resgroup_throttle_serve(void)
 {
-	int			save_errno = errno;
-
-	/* Charging now would move our ticket to the back, time after time. */
-	if (resgroup_wait_in_progress())
-		return;
-
-	ResGroupInterruptPending = false;
-	if (resgroup_cpu_take_tick())
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_TICK))
 	{
 		int64		owed_us = resgroup_meter_charge_cpu();
 
 		unpaid_cpu_us = owed_us > 0 ? unpaid_cpu_us + owed_us : 0;
-		sleep_requested |= (owed_us > 0);
-		timer_wanted = true;
+		ResGroupRequests[RESGROUP_REQUEST_SLEEP] |= (owed_us > 0);
+		ResGroupRequests[RESGROUP_REQUEST_TIMER] = true;
 	}
 
-	if (sleep_requested && statement_should_sleep() && resgroup_safepoint_reached())
-	{
-		/* If the sleep is cancelled, the timer is still wanted. */
-		ResGroupInterruptPending = true;
+	if (ResGroupRequests[RESGROUP_REQUEST_SLEEP] && phase_should_sleep() &&
+		resgroup_safepoint_reached())
 		resgroup_throttle_pay();
-	}
 
-	if (timer_wanted && resgroup_safepoint_in_command())
-	{
-		timer_wanted = false;
+	if (resgroup_safepoint_in_command() && resgroup_interrupt_take(RESGROUP_REQUEST_TIMER))
 		resgroup_cpu_arm(resgroup_meter_cpu_slice_us());
-	}
-
-	if (sleep_requested || timer_wanted)
-		ResGroupInterruptPending = true;
-	errno = save_errno;
 }

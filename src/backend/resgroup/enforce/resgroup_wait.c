@@ -15,26 +15,18 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "resgroup/resgroup_internal.h"
+#include "enforce_layer.h"
 #include "storage/aio.h"
 #include "utils/wait_event.h"
 
 /* Bounds the age of wait statistics, and of a decision not to lend. */
 #define MAX_NAP_NS (1 * NS_PER_S)
 
-static bool waiting = false;
-
-bool
-resgroup_wait_in_progress(void)
-{
-	return waiting;
-}
-
 static void
 count_wait(ResGroupResource resource, bool is_new, int64 duration_ns)
 {
 	if (resgroup_handle_is_live(MyResGroup))
-		resgroup_stats_count_wait(MyResGroup.slot, resource, is_new, duration_ns);
+		resgroup_usage_count_wait(MyResGroup.slot, resource, is_new, duration_ns);
 
 	pg_atomic_fetch_add_u64(&MyResGroupProc->throttled_ns, duration_ns);
 	if (IsParallelWorker())
@@ -76,19 +68,20 @@ void
 resgroup_wait(ResGroupWaitCheck remaining_ns)
 {
 	uint32		outer_wait_event = *my_wait_event_info;
+	ResGroupPhase outer_phase = MyResGroupPhase;
 
 	/* Others may be waiting for reads that we have not submitted yet. */
 	pgaio_submit_staged();
 	resgroup_safepoint_assert();
 
-	waiting = true;
+	MyResGroupPhase = RESGROUP_PHASE_WAITING;
 	PG_TRY();
 	{
 		wait_loop(remaining_ns);
 	}
 	PG_FINALLY();
 	{
-		waiting = false;
+		MyResGroupPhase = outer_phase;
 		MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
 		pgstat_report_wait_start(outer_wait_event);
 
@@ -98,5 +91,5 @@ resgroup_wait(ResGroupWaitCheck remaining_ns)
 	PG_END_TRY();
 
 	/* A tick that fired meanwhile has not been served. */
-	resgroup_throttle_retry();
+	resgroup_interrupt_retry();
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_session.c
- *	  What a session does at login and around commands and transactions.
+ *	  What a session does at login, in an interrupt, and around its statements.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -12,136 +12,82 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "access/xact.h"
-#include "catalog/edb_resource_group.h"
-#include "replication/logicalworker.h"
-#include "resgroup/resgroup_guc.h"
-#include "resgroup/resgroup_internal.h"
+#include "session_layer.h"
 #include "tcop/pquery.h"
 #include "utils/snapmgr.h"
 
-/* Is there anything to do in the hooks below? */
-bool		ResGroupSessionActive = false;
-
-/* A background worker's slot number, set by the postmaster before it forks */
-int			ResGroupWorkerSlot = -1;
-
-static bool may_join = false;
-static bool takes_queue_place = true;
-
-/* The server's own housekeeping and replication are never throttled. */
-bool
-resgroup_session_is_exempt(void)
-{
-	if (IsBinaryUpgrade || !IsUnderPostmaster)
-		return true;
-	if (AmBackgroundWorkerProcess())
-		return IsLogicalWorker();
-	return !AmRegularBackendProcess();
-}
-
-/* Called while this process registers a background or parallel worker. */
-void
-ResGroupRegisterWorker(int worker_slot)
-{
-	ResGroupInheritance *inheritance = &ResGroupInheritances[worker_slot];
-
-	inheritance->group = MyResGroup;
-	inheritance->assigned_groupid = resgroup_assignment_known();
-}
-
-ResGroupInheritance
-resgroup_session_inheritance(void)
-{
-	Assert(AmBackgroundWorkerProcess());
-	return ResGroupInheritances[ResGroupWorkerSlot];
-}
-
-static void
-inherit_from_starter(void)
-{
-	ResGroupInheritance inheritance = resgroup_session_inheritance();
-	char	   *name;
-
-	resgroup_assignment_inherit(inheritance.assigned_groupid);
-
-	/* The starter may be waiting for us, holding the only place. */
-	takes_queue_place = !IsParallelWorker() && !OidIsValid(inheritance.group.groupid);
-	if (!OidIsValid(inheritance.group.groupid))
-		return;
-
-	/* A parallel worker joins when it restores the leader's settings. */
-	if (!IsParallelWorker() &&
-		(name = get_resource_group_name(inheritance.group.groupid, true)) != NULL)
-		SetConfigOption(RESGROUP_SETTING, name, PGC_SUSET, PGC_S_OVERRIDE);
-}
+static bool takes_places = true;
 
 /* Called at login, with the snapshot that read role and database defaults. */
 void
 ResGroupInitSession(Snapshot snapshot)
 {
-	if (resgroup_session_is_exempt())
+	if (resgroup_membership_is_exempt())
 		return;
-	may_join = true;
 
-	if (AmBackgroundWorkerProcess())
-		inherit_from_starter();
+	/* A worker's starter may be waiting for it, holding the only place. */
+	if (resgroup_membership_start(snapshot))
+		takes_places = false;
 	else
-		resgroup_assignment_check_login(snapshot);
-
-	if (!resgroup_setting_is_resolved() && !IsParallelWorker())
-		resgroup_setting_resolve(snapshot);
-}
-
-static void
-catch_up_with_catalog(void)
-{
-	if (!resgroup_setting_is_resolved())
-		resgroup_setting_resolve(NULL);
-	if (resgroup_handle_is_live(MyResGroup) && MyResGroup.slot->stale)
-		resgroup_slot_refresh(MyResGroup);
+		resgroup_setting_log_in(snapshot);
 }
 
 void
-resgroup_session_start_command(void)
+ProcessResGroupInterrupt(void)
 {
-	if (may_join && IsTransactionState())
-		catch_up_with_catalog();
+	int			save_errno = errno;
 
-	/* A command that fails in the parser never checks for interrupts. */
-	resgroup_throttle_retry();
-	CHECK_FOR_INTERRUPTS();
+	/* Charging now would move our ticket to the back, time after time. */
+	if (MyResGroupPhase == RESGROUP_PHASE_WAITING)
+		return;
+
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_RELOAD))
+		resgroup_membership_notice_file();
+	resgroup_throttle_serve();
+	resgroup_interrupt_served();
+	errno = save_errno;
+}
+
+void
+resgroup_session_start_statement(void)
+{
+	/* A statement that fails in the parser never checks for interrupts. */
+	if (unlikely(ResGroupInterruptPending))
+	{
+		ResGroupResumeInterrupts();
+		CHECK_FOR_INTERRUPTS();
+	}
 }
 
 /*
- * The last chance to pay: the session may never run another command.  It comes
- * while statement_timeout still applies.  A command that needs an immediate
- * commit has done what cannot be undone, and must not be cancelled now.
+ * The last chance to pay: the session may never run another statement.  One
+ * that needs an immediate commit has done what cannot be undone, and must not
+ * be cancelled now.
  */
 void
-resgroup_session_finish_command(void)
+resgroup_session_end_statement(void)
 {
-	if (ResGroupInterruptPending && INTERRUPTS_CAN_BE_PROCESSED() &&
+	if (unlikely(ResGroupInterruptPending) && INTERRUPTS_CAN_BE_PROCESSED() &&
 		!(MyXactFlags & XACT_FLAGS_NEEDIMMEDIATECOMMIT))
 		ProcessResGroupInterrupt();
-	resgroup_throttle_set_working(false);
 }
 
-/*
- * The best moment to wait: the transaction holds no snapshot and, as a rule,
- * no locks.  SET, SHOW and BEGIN never get here, so a group can be chosen
- * first, and an administrator can always leave one.
- */
-static void
-before_first_snapshot(void)
+static bool
+lags_catalog(void)
 {
-	catch_up_with_catalog();
-	InvalidateCatalogSnapshot();
+	return ResGroupMembershipOutdated ||
+		(OidIsValid(MyResGroup.groupid) && MyResGroup.slot->stale);
+}
 
-	if (takes_queue_place)
-		resgroup_queue_enter();
-	if (resgroup_meter_start_xact())
-		resgroup_throttle_pay();
+static pg_noinline void
+catch_up_with_catalog(void)
+{
+	if (IsInParallelMode() || !resgroup_safepoint_reached())
+		return;
+	if (ResGroupMembershipOutdated)
+		resgroup_membership_look_up(NULL);
+	if (resgroup_handle_is_live(MyResGroup) && MyResGroup.slot->stale)
+		resgroup_load_again(MyResGroup.groupid);
 }
 
 /*
@@ -149,54 +95,70 @@ before_first_snapshot(void)
  * statement runs in its caller's place, if there is one.
  */
 static bool
-needs_other_place(void)
+needs_place(void)
 {
-	Oid			admitted_to = resgroup_queue_admitted_to().groupid;
+	Oid			place_groupid = resgroup_place_of(MyResGroupProc).groupid;
 
-	return takes_queue_place && admitted_to != MyResGroup.groupid &&
-		!(OidIsValid(admitted_to) && ActiveSnapshotSet());
+	return place_groupid != MyResGroup.groupid && takes_places &&
+		!(OidIsValid(place_groupid) && FirstSnapshotSet && ActiveSnapshotSet());
 }
 
+/*
+ * The first snapshot is the best moment to wait: the transaction holds none
+ * yet and, as a rule, no locks.  SET, SHOW and BEGIN never get here, so a group
+ * can be chosen first, and an administrator can always leave one.
+ */
 void
 resgroup_session_snapshot(void)
 {
-	if (!may_join)
-		return;
-	resgroup_throttle_set_working(true);
-	resgroup_throttle_retry();
+	if (unlikely(ResGroupInterruptPending))
+		resgroup_interrupt_retry();
+	if (unlikely(lags_catalog()))
+		catch_up_with_catalog();
 
+	/* It would hold back vacuum for as long as we wait. */
 	if (!FirstSnapshotSet)
-	{
-		if (resgroup_safepoint_reached())
-			before_first_snapshot();
-	}
-	else if (needs_other_place() && resgroup_safepoint_reached())
+		InvalidateCatalogSnapshot();
+
+	if (needs_place() && resgroup_safepoint_reached())
 		resgroup_queue_enter();
+	if (!FirstSnapshotSet && resgroup_meter_start_xact() && resgroup_safepoint_reached())
+		resgroup_throttle_pay();
 }
 
-/* Called ahead of the callbacks that extensions register. */
-void
-resgroup_session_xact_event(XactEvent event)
+static bool
+reference_is_needed(Oid groupid)
 {
-	resgroup_safepoint_set_committing(event == XACT_EVENT_PRE_COMMIT ||
-									  event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
-									  event == XACT_EVENT_PRE_PREPARE);
-	if (event == XACT_EVENT_ABORT)
-		resgroup_throttle_at_abort();
+	if (resgroup_membership_needs(groupid) || groupid == resgroup_setting_reset_groupid())
+		return true;
+	if (groupid != resgroup_place_of(MyResGroupProc).groupid)
+		return false;
+
+	/* Look again once the place has been given up. */
+	ResGroupReferencesChanged = true;
+	return true;
 }
 
-/* Called after the transaction's settings have been kept or restored. */
 void
 resgroup_session_end_xact(void)
 {
 	resgroup_meter_end_xact();
-	resgroup_throttle_cancel_request();
+
+	/* Any debt is left for the start of the next transaction. */
+	if (unlikely(ResGroupInterruptPending))
+	{
+		resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
+		ResGroupResumeInterrupts();
+	}
 
 	/* VACUUM, procedures and the like keep their place to the end. */
 	if (ActivePortal == NULL)
-		resgroup_queue_leave();
+		resgroup_places_leave();
 
-	resgroup_member_release_pins();
-	ResGroupSessionActive = resgroup_member_has_pins() ||
-		!resgroup_setting_is_resolved();
+	if (unlikely(ResGroupReferencesChanged || !resgroup_handle_is_live(MyResGroup)))
+	{
+		resgroup_membership_resolve();
+		ResGroupSessionActive = resgroup_references_prune(reference_is_needed) ||
+			ResGroupMembershipOutdated;
+	}
 }

@@ -12,9 +12,11 @@
 #include "postgres.h"
 
 #include "resgroup/resgroup_guc.h"
-#include "resgroup/resgroup_internal.h"
+#include "shared_layer.h"
 #include "storage/shmem.h"
+#include "utils/builtins.h"
 
+char	   *edb_resource_group;
 int			edb_max_resource_groups = 1024;
 
 ResGroupControl *ResGroupCtl;
@@ -89,6 +91,8 @@ ResGroupShmemInit(void)
 	pg_atomic_init_u64(&ResGroupCtl->catalog_generation, 0);
 	pg_atomic_init_u32(&ResGroupCtl->slots_in_use, 0);
 	pg_atomic_init_u32(&ResGroupCtl->pin_waiters, 0);
+	pg_atomic_init_u32(&ResGroupCtl->file_version, 0);
+	namestrcpy(&ResGroupCtl->file_group, edb_resource_group);
 
 	for (int i = 0; i < edb_max_resource_groups; i++)
 	{
@@ -96,14 +100,20 @@ ResGroupShmemInit(void)
 
 		SpinLockInit(&slot->mutex);
 		pg_atomic_init_u32(&slot->version, 0);
-		pg_atomic_init_u32(&slot->pins, 0);
+		pg_atomic_init_u32(&slot->references, 0);
+		pg_atomic_init_u64(&slot->places, 0);
 		for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 		{
 			pg_atomic_init_u64(&slot->drawn[rate], 0);
 			pg_atomic_init_u64(&slot->abandoned[rate], 0);
 		}
 		dlist_init(&slot->queue);
-		resgroup_stats_init(slot);
+		SpinLockInit(&slot->usage_mutex);
+		for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
+		{
+			pg_atomic_init_u64(&slot->counters[resource].waits, 0);
+			pg_atomic_init_u64(&slot->counters[resource].wait_ns, 0);
+		}
 	}
 
 	for (int i = 0; i < ResGroupNumProcs; i++)
@@ -111,6 +121,10 @@ ResGroupShmemInit(void)
 		ResGroupProc *proc = &ResGroupProcs[i];
 
 		proc->waiting_for = RESGROUP_NOT_WAITING;
+		pg_atomic_init_u64(&proc->place, 0);
+		SpinLockInit(&proc->usage_mutex);
+		for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
+			pg_atomic_init_u64(&proc->used[resource], 0);
 		pg_atomic_init_u64(&proc->throttled_ns, 0);
 		pg_atomic_init_u64(&proc->workers_throttled_ns, 0);
 	}

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_stats.c
- *	  Counters of use and waits, and the SQL functions that show them.
+ *	  The SQL functions behind the statistics views.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -11,20 +11,15 @@
  */
 #include "postgres.h"
 
+#include "../catalog/catalog_layer.h"
 #include "catalog/edb_resource_group.h"
 #include "catalog/pg_authid_d.h"
-#include "commands/explain_format.h"
-#include "commands/explain_state.h"
 #include "funcapi.h"
 #include "resgroup/resgroup_guc.h"
-#include "resgroup/resgroup_internal.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
-
-/* The recent rate covers the current period and the one before. */
-#define PERIOD_NS (2 * NS_PER_S)
 
 /* How many members of the group in one slot are doing what */
 typedef struct Census
@@ -32,86 +27,9 @@ typedef struct Census
 	Oid			groupid;
 	int			members;
 	int			busy;
+	int			running;
 	int			waiting[RESGROUP_NUM_RESOURCES];
 } Census;
-
-bool		debug_hide_throttle_time = false;
-
-void
-resgroup_stats_init(ResGroupSlot *slot)
-{
-	for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
-	{
-		ResGroupCounters *counters = &slot->counters[resource];
-
-		pg_atomic_init_u64(&counters->used, 0);
-		pg_atomic_init_u64(&counters->waits, 0);
-		pg_atomic_init_u64(&counters->wait_ns, 0);
-		pg_atomic_init_u64(&counters->period, 0);
-	}
-}
-
-void
-resgroup_stats_reset(ResGroupSlot *slot)
-{
-	TimestampTz now = GetCurrentTimestamp();
-	int64		now_ns = resgroup_now_ns();
-
-	SpinLockAcquire(&slot->mutex);
-	for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
-	{
-		ResGroupCounters *counters = &slot->counters[resource];
-
-		pg_atomic_write_u64(&counters->used, 0);
-		pg_atomic_write_u64(&counters->waits, 0);
-		pg_atomic_write_u64(&counters->wait_ns, 0);
-		counters->used_at_period = counters->used_at_previous_period = 0;
-	}
-	slot->admissions = 0;
-	slot->stats_reset = now;
-	slot->stats_reset_ns = now_ns;
-	SpinLockRelease(&slot->mutex);
-}
-
-/* The caller holds the mutex. */
-static void
-advance_period(ResGroupCounters *counters, uint64 period)
-{
-	uint64		last_period = pg_atomic_read_u64(&counters->period);
-	uint64		used = pg_atomic_read_u64(&counters->used);
-
-	if (period <= last_period)
-		return;
-	counters->used_at_previous_period =
-		period == last_period + 1 ? counters->used_at_period : used;
-	counters->used_at_period = used;
-	pg_atomic_write_u64(&counters->period, period);
-}
-
-void
-resgroup_stats_count_use(ResGroupSlot *slot, ResGroupResource resource,
-						 int64 amount, int64 now_ns)
-{
-	ResGroupCounters *counters = &slot->counters[resource];
-	uint64		period = now_ns / PERIOD_NS;
-
-	if (period > pg_atomic_read_u64(&counters->period))
-	{
-		SpinLockAcquire(&slot->mutex);
-		advance_period(counters, period);
-		SpinLockRelease(&slot->mutex);
-	}
-	pg_atomic_fetch_add_u64(&counters->used, amount);
-}
-
-void
-resgroup_stats_count_wait(ResGroupSlot *slot, ResGroupResource resource,
-						  bool is_new, int64 duration_ns)
-{
-	if (is_new)
-		pg_atomic_fetch_add_u64(&slot->counters[resource].waits, 1);
-	pg_atomic_fetch_add_u64(&slot->counters[resource].wait_ns, duration_ns);
-}
 
 /* Count the members in each slot.  The caller holds ResourceGroupLock. */
 static Census *
@@ -121,16 +39,23 @@ take_census(void)
 
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
-		volatile ResGroupProc *proc = &ResGroupProcs[procno];
-		Oid			groupid = proc->groupid;
-		int			slotno = proc->slotno;
-		int			waiting_for = proc->waiting_for;
-		Census	   *census = &censuses[slotno];
+		ResGroupProc *proc = &ResGroupProcs[procno];
+		ResGroupHandle group = resgroup_proc_group(proc);
+		ResGroupPlace place = resgroup_place_of(proc);
+		int			waiting_for = *(volatile int *) &proc->waiting_for;
+		Census	   *census;
 
-		if (!OidIsValid(groupid) || ResGroupSlots[slotno].groupid != groupid)
+		if (resgroup_place_is_running(place) &&
+			ResGroupSlots[place.slotno].groupid == place.groupid)
+		{
+			censuses[place.slotno].groupid = place.groupid;
+			censuses[place.slotno].running++;
+		}
+		if (!resgroup_handle_is_live(group))
 			continue;
 
-		census->groupid = groupid;
+		census = &censuses[group.slot - ResGroupSlots];
+		census->groupid = group.groupid;
 		census->members++;
 		if (GetPGProcByNumber(procno)->wait_event_info != WAIT_EVENT_CLIENT_READ)
 			census->busy++;
@@ -192,33 +117,20 @@ report_resource(ResGroupSlot *slot, const Census *census, ResGroupResource resou
 	ResGroupCounters *counters = &slot->counters[resource];
 	double		scale = ResGroupResources[resource].scale;
 	int64		now_ns = resgroup_now_ns();
-	int64		period = now_ns / PERIOD_NS;
 	ResourceReport report = {
 		.waits = pg_atomic_read_u64(&counters->waits),
 		.wait_ms = (double) pg_atomic_read_u64(&counters->wait_ns) / NS_PER_MS,
 		.waiting = census->groupid == slot->groupid ? census->waiting[resource] : 0,
 	};
 
-	SpinLockAcquire(&slot->mutex);
+	SpinLockAcquire(&slot->usage_mutex);
 	report.stats_reset = slot->stats_reset;
+	report.used = counters->used / scale;
+	report.recent_rate = resgroup_usage_recent_rate(slot, resource, now_ns) / scale;
+	SpinLockRelease(&slot->usage_mutex);
+
 	if (resource == RESGROUP_CONCURRENCY)
-	{
-		report.used = slot->admissions;
-		report.recent_rate = slot->running;
-	}
-	else
-	{
-		int64		since_ns = Max((period - 1) * PERIOD_NS, slot->stats_reset_ns);
-		uint64		used;
-
-		advance_period(counters, period);
-		used = pg_atomic_read_u64(&counters->used);
-		report.used = used / scale;
-		report.recent_rate = (used - counters->used_at_previous_period) / scale *
-			NS_PER_S / Max(now_ns - since_ns, 1);
-	}
-	SpinLockRelease(&slot->mutex);
-
+		report.recent_rate = census->groupid == slot->groupid ? census->running : 0;
 	return report;
 }
 
@@ -252,6 +164,7 @@ pg_stat_get_resource_groups(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 
 	LWLockAcquire(ResourceGroupLock, LW_SHARED);
+	resgroup_usage_collect();
 	censuses = take_census();
 	LWLockRelease(ResourceGroupLock);
 
@@ -291,8 +204,7 @@ pg_stat_get_resource_group_activity(PG_FUNCTION_ARGS)
 
 		/* The lock keeps the process from giving way to another. */
 		LWLockAcquire(ResourceGroupLock, LW_SHARED);
-		group.groupid = shared->groupid;
-		group.slot = &ResGroupSlots[shared->slotno];
+		group = resgroup_proc_group(shared);
 		is_member = shared->pid != 0 && resgroup_handle_is_live(group);
 		roleid = GetPGProcByNumber(procno)->roleId;
 		values[0] = Int32GetDatum(shared->pid);
@@ -316,34 +228,13 @@ pg_stat_reset_resource_group(PG_FUNCTION_ARGS)
 		get_resource_group_oid(NameStr(*PG_GETARG_NAME(0)), false);
 
 	LWLockAcquire(ResourceGroupLock, LW_SHARED);
+	resgroup_usage_collect();
 	for (int slotno = 0; slotno < edb_max_resource_groups; slotno++)
 	{
 		if (!OidIsValid(groupid) || ResGroupSlots[slotno].groupid == groupid)
-			resgroup_stats_reset(&ResGroupSlots[slotno]);
+			resgroup_usage_reset(&ResGroupSlots[slotno]);
 	}
 	LWLockRelease(ResourceGroupLock);
 
 	PG_RETURN_VOID();
-}
-
-/* Nanoseconds that this process and its parallel workers have been held up */
-int64
-ResGroupThrottledTime(void)
-{
-	ResGroupProc *self = MyResGroupProc;
-
-	/* Until we first join a group, the counters are a predecessor's. */
-	if (self->pid != MyProcPid)
-		return 0;
-	return pg_atomic_read_u64(&self->throttled_ns) +
-		pg_atomic_read_u64(&self->workers_throttled_ns);
-}
-
-void
-ResGroupExplainThrottleTime(ExplainState *es, int64 throttled_before)
-{
-	int64		throttled_ns = ResGroupThrottledTime() - throttled_before;
-
-	if (es->analyze && es->summary && throttled_ns > 0 && !debug_hide_throttle_time)
-		ExplainPropertyFloat("Throttle Time", "ms", (double) throttled_ns / NS_PER_MS, 3, es);
 }

@@ -120,7 +120,7 @@ for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 	await($node, 'NOT EXISTS (SELECT FROM pg_stat_resource_group_activity)');
 
 	ok( $node->poll_query_until('postgres',
-			'SELECT NOT EXISTS (SELECT FROM test_slots() WHERE NOT matches_catalog OR pins <> 0 OR running <> 0 OR has_queue)'),
+			'SELECT NOT EXISTS (SELECT FROM test_slots() WHERE NOT matches_catalog OR refs <> 0 OR running <> 0 OR has_queue)'),
 		"epoch $epoch: slots agree with the catalog, and nothing is left in them");
 	is( $node->safe_psql(
 			'postgres', q{

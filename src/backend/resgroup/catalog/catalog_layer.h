@@ -1,0 +1,54 @@
+/*-------------------------------------------------------------------------
+ *
+ * catalog_layer.h
+ *	  Rows, DDL, stored defaults, and carrying changes to shared memory.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/catalog/catalog_layer.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CATALOG_LAYER_H
+#define CATALOG_LAYER_H
+
+#include "../enforce/enforce_layer.h"
+#include "parser/parse_node.h"
+#include "utils/relcache.h"
+
+/* resgroup_catalog.c */
+extern bool resgroup_catalog_find_name(const char *name, Snapshot snapshot, ResGroupRow *row);
+extern bool resgroup_catalog_find_oid(Oid groupid, ResGroupRow *row);
+extern List *resgroup_catalog_all(void);
+extern void resgroup_catalog_insert(Relation catalog, const ResGroupRow *row);
+extern void resgroup_catalog_update(Relation catalog, const ResGroupRow *row);
+extern void resgroup_catalog_delete(Relation catalog, Oid groupid);
+
+/* resgroup_ddl_xact.c */
+extern void resgroup_ddl_xact_note(const ResGroupRow *row, bool created);
+extern bool resgroup_ddl_xact_committed_row(Oid groupid, ResGroupRow *row);
+
+/* resgroup_defaults.c */
+extern void resgroup_defaults_rename(const char *name, char *newname);
+extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
+extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *name);
+extern bool resgroup_defaults_may_override(void);
+
+/* resgroup_load.c */
+typedef enum ResGroupLoadResult
+{
+	RESGROUP_LOADED,
+	RESGROUP_MISSING,
+	RESGROUP_NO_SLOT,
+} ResGroupLoadResult;
+
+extern ResGroupLoadResult resgroup_load(Oid groupid, ResGroupHandle *group);
+extern void resgroup_load_again(Oid groupid);
+
+/* resgroup_parse.c */
+extern void resgroup_parse_options(ParseState *pstate, List *settings, double *options);
+
+/* resgroup_replay.c */
+extern void resgroup_replay_log(Oid groupid, const ResGroupRow *row);
+
+#endif							/* CATALOG_LAYER_H */

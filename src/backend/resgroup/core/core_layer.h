@@ -1,0 +1,134 @@
+/*-------------------------------------------------------------------------
+ *
+ * core_layer.h
+ *	  Arithmetic, the tables of options, and the interrupt flags.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/core/core_layer.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef CORE_LAYER_H
+#define CORE_LAYER_H
+
+#include "access/attnum.h"
+#include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "resgroup/resgroup.h"
+
+typedef enum ResGroupOption
+{
+#define RESGROUP_OPTION(symbol, name, kind, attnum) symbol,
+#include "resgroup/resgroup_optionlist.h"
+#undef RESGROUP_OPTION
+	RESGROUP_NUM_OPTIONS
+} ResGroupOption;
+
+/* Decides how a value is written, checked and described.  0 is always "unset". */
+typedef enum ResGroupOptionKind
+{
+	RESGROUP_KIND_CORES,
+	RESGROUP_KIND_KB_PER_S,
+	RESGROUP_KIND_TRANSACTIONS,
+	RESGROUP_KIND_MS,
+} ResGroupOptionKind;
+
+/* as in EDB's manual: a block is 8.192 kB */
+#define RESGROUP_BYTES_PER_KB 1000
+
+typedef struct ResGroupOptionDef
+{
+	const char *name;
+	ResGroupOptionKind kind;
+	int			max;
+	AttrNumber	attnum;			/* its catalog column, if not rgrpoptions */
+} ResGroupOptionDef;
+
+typedef struct ResGroupResourceDef
+{
+	const char *name;			/* in the statistics */
+	ResGroupOption option;		/* the one that limits it */
+	int			scale;			/* charged units in one unit of that option */
+	uint32		wait_event;
+} ResGroupResourceDef;
+
+/* A row of the catalog */
+typedef struct ResGroupRow
+{
+	Oid			groupid;
+	NameData	name;
+	double		options[RESGROUP_NUM_OPTIONS];
+	bool		has_unknown_options;
+} ResGroupRow;
+
+static inline int64
+resgroup_now_ns(void)
+{
+	instr_time	now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return INSTR_TIME_GET_NANOSEC(now);
+}
+
+/* resgroup_bucket.c */
+/* Faster rates count as this one, so that totals fit an int64 for 17 years. */
+#define RESGROUP_MAX_UNITS_PER_S	17179869184.0
+
+/* The total that a group has been granted, as a function of time */
+typedef struct ResGroupAllowance
+{
+	double		units_per_ns;	/* 0 means no limit */
+	int64		since_ns;
+	int64		total;			/* at since_ns */
+} ResGroupAllowance;
+
+static inline bool
+resgroup_bucket_is_limited(const ResGroupAllowance *allowance)
+{
+	return allowance->units_per_ns > 0;
+}
+
+extern int64 resgroup_bucket_units_in(const ResGroupAllowance *allowance,
+									  int64 duration_ns);
+extern int64 resgroup_bucket_granted(const ResGroupAllowance *allowance,
+									 int64 now_ns);
+extern int64 resgroup_bucket_draw(const ResGroupAllowance *allowance,
+								  int64 drawn, int64 amount,
+								  int64 credit_ns, int64 now_ns);
+extern int64 resgroup_bucket_give_way(int64 *head_start, int64 amount,
+									  int64 unpaid, int64 credit);
+extern int64 resgroup_bucket_wait_ns(const ResGroupAllowance *allowance,
+									 int64 ticket, int64 now_ns);
+extern void resgroup_bucket_set_rate(ResGroupAllowance *allowance, int64 drawn,
+									 double units_per_s, int64 now_ns);
+
+/* resgroup_interrupt.c */
+#define RESGROUP_TICK_SIGNAL SIGVTALRM	/* which upstream does not use */
+
+typedef enum ResGroupRequest
+{
+	RESGROUP_REQUEST_TICK,		/* look at the CPU clock and at the group */
+	RESGROUP_REQUEST_SLEEP,		/* pay a debt, at the next safe point */
+	RESGROUP_REQUEST_TIMER,		/* arm the timer, once a statement runs */
+	RESGROUP_REQUEST_RELOAD,	/* the configuration file names another group */
+	RESGROUP_NUM_REQUESTS
+} ResGroupRequest;
+
+extern PGDLLIMPORT volatile sig_atomic_t ResGroupRequests[RESGROUP_NUM_REQUESTS];
+
+extern void resgroup_interrupt_request(ResGroupRequest request);
+extern bool resgroup_interrupt_take(ResGroupRequest request);
+extern void resgroup_interrupt_retry(void);
+extern void resgroup_interrupt_served(void);
+
+/* resgroup_options.c */
+extern PGDLLIMPORT const ResGroupOptionDef ResGroupOptions[];
+extern PGDLLIMPORT const ResGroupResourceDef ResGroupResources[];
+
+extern bool resgroup_option_find(const char *name, size_t length, ResGroupOption *option);
+extern bool resgroup_option_is_valid(ResGroupOption option, double value);
+extern char *resgroup_option_encode(ResGroupOption option, double value);
+extern bool resgroup_option_decode(const char *stored, double *options);
+
+#endif							/* CORE_LAYER_H */

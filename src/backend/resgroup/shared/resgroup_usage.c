@@ -1,0 +1,157 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_usage.c
+ *	  Counters of a group's use and waits.
+ *
+ * A member counts into running totals of its own, and flushes what is new to its
+ * group every RESGROUP_FLUSH_NS.  A reader of the statistics flushes for all
+ * members first, so it misses nothing, and an idle member need not wake up.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/shared/resgroup_usage.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "shared_layer.h"
+#include "utils/timestamp.h"
+
+/* The recent rate covers the current period and the one before. */
+#define PERIOD_NS (2 * NS_PER_S)
+
+/* The callers of these two hold the slot's usage_mutex. */
+static void
+advance_period(ResGroupCounters *counters, int64 period)
+{
+	if (period <= counters->period)
+		return;
+	counters->used_in_previous_period =
+		period == counters->period + 1 ? counters->used_in_period : 0;
+	counters->used_in_period = 0;
+	counters->period = period;
+}
+
+static void
+add_use(ResGroupCounters *counters, uint64 amount, int64 period)
+{
+	advance_period(counters, period);
+	counters->used += amount;
+	if (period == counters->period)
+		counters->used_in_period += amount;
+	else if (period == counters->period - 1)
+		counters->used_in_previous_period += amount;
+}
+
+/* Flush a process's use, as of a time, and perhaps change its group. */
+static void
+flush(ResGroupProc *proc, int64 used_at_ns, const ResGroupHandle *new_group)
+{
+	uint64		amounts[RESGROUP_NUM_RESOURCES];
+	ResGroupHandle group;
+
+	SpinLockAcquire(&proc->usage_mutex);
+	for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
+	{
+		amounts[resource] = pg_atomic_read_u64(&proc->used[resource]) - proc->flushed[resource];
+		proc->flushed[resource] += amounts[resource];
+	}
+	group = proc->group;
+	if (new_group != NULL)
+		proc->group = *new_group;
+	SpinLockRelease(&proc->usage_mutex);
+
+	if (!resgroup_handle_is_live(group))
+		return;
+
+	SpinLockAcquire(&group.slot->usage_mutex);
+	for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
+	{
+		if (amounts[resource] > 0)
+			add_use(&group.slot->counters[resource], amounts[resource], used_at_ns / PERIOD_NS);
+	}
+	SpinLockRelease(&group.slot->usage_mutex);
+}
+
+/* What a process has not flushed, it used soon after it last did. */
+static int64
+time_of_unflushed_use(ResGroupProc *proc, int64 now_ns)
+{
+	return Min(now_ns, proc->flushed_at_ns + RESGROUP_FLUSH_NS);
+}
+
+/* Flush our own use. */
+void
+resgroup_usage_flush(int64 now_ns)
+{
+	flush(MyResGroupProc, time_of_unflushed_use(MyResGroupProc, now_ns), NULL);
+	MyResGroupProc->flushed_at_ns = now_ns;
+}
+
+/* From now on, our use is this group's. */
+void
+resgroup_usage_switch(ResGroupHandle group)
+{
+	int64		now_ns = resgroup_now_ns();
+
+	flush(MyResGroupProc, time_of_unflushed_use(MyResGroupProc, now_ns), &group);
+	MyResGroupProc->flushed_at_ns = now_ns;
+}
+
+/* Flush for all members.  The caller holds ResourceGroupLock. */
+void
+resgroup_usage_collect(void)
+{
+	int64		now_ns = resgroup_now_ns();
+
+	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
+	{
+		ResGroupProc *proc = &ResGroupProcs[procno];
+
+		if (OidIsValid(proc->group.groupid))
+			flush(proc, time_of_unflushed_use(proc, now_ns), NULL);
+	}
+}
+
+void
+resgroup_usage_count_wait(ResGroupSlot *slot, ResGroupResource resource,
+						  bool is_new, int64 duration_ns)
+{
+	if (is_new)
+		pg_atomic_fetch_add_u64(&slot->counters[resource].waits, 1);
+	pg_atomic_fetch_add_u64(&slot->counters[resource].wait_ns, duration_ns);
+}
+
+/* In charged units a second.  The caller holds the slot's usage_mutex. */
+double
+resgroup_usage_recent_rate(ResGroupSlot *slot, ResGroupResource resource, int64 now_ns)
+{
+	ResGroupCounters *counters = &slot->counters[resource];
+	int64		period = now_ns / PERIOD_NS;
+	int64		since_ns = Max((period - 1) * PERIOD_NS, slot->stats_reset_ns);
+
+	advance_period(counters, period);
+	return (double) (counters->used_in_period + counters->used_in_previous_period) *
+		NS_PER_S / Max(now_ns - since_ns, 1);
+}
+
+void
+resgroup_usage_reset(ResGroupSlot *slot)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64		now_ns = resgroup_now_ns();
+
+	SpinLockAcquire(&slot->usage_mutex);
+	for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
+	{
+		ResGroupCounters *counters = &slot->counters[resource];
+
+		pg_atomic_write_u64(&counters->waits, 0);
+		pg_atomic_write_u64(&counters->wait_ns, 0);
+		counters->used = counters->used_in_period = counters->used_in_previous_period = 0;
+	}
+	slot->stats_reset = now;
+	slot->stats_reset_ns = now_ns;
+	SpinLockRelease(&slot->usage_mutex);
+}

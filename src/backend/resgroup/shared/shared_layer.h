@@ -1,0 +1,257 @@
+/*-------------------------------------------------------------------------
+ *
+ * shared_layer.h
+ *	  Shared memory: the groups in use, their places and use, and the processes.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/shared/shared_layer.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef SHARED_LAYER_H
+#define SHARED_LAYER_H
+
+#include "../core/core_layer.h"
+#include "datatype/timestamp.h"
+#include "lib/ilist.h"
+#include "port/atomics.h"
+#include "storage/proc.h"
+#include "storage/spin.h"
+#include "utils/guc.h"
+#include "utils/hsearch.h"
+
+/* Starts a cache line, so that writes to what comes before do not disturb it */
+#define RESGROUP_OWN_LINE pg_attribute_aligned(PG_CACHE_LINE_SIZE)
+
+typedef struct ResGroupCounters
+{
+	pg_atomic_uint64 waits;
+	pg_atomic_uint64 wait_ns;
+
+	/* under the slot's usage_mutex */
+	uint64		used;
+	int64		period;
+	uint64		used_in_period;
+	uint64		used_in_previous_period;
+} ResGroupCounters;
+
+/* The shared state of a group in use */
+typedef struct ResGroupSlot
+{
+	/*
+	 * What was configured.  Changing it takes ResourceGroupLock and the
+	 * mutex; either reads.
+	 */
+	Oid			groupid;		/* InvalidOid if the slot is free */
+	bool		stale;			/* replay may have changed the catalog row */
+	pg_atomic_uint32 version;	/* counts changes, of effective rates too */
+	double		options[RESGROUP_NUM_OPTIONS];
+	NameData	name;
+
+	/* The effective rates, under the mutex alone */
+	ResGroupAllowance allowances[RESGROUP_NUM_RATES];
+
+	RESGROUP_OWN_LINE pg_atomic_uint64 drawn[RESGROUP_NUM_RATES];
+	pg_atomic_uint64 abandoned[RESGROUP_NUM_RATES]; /* highest ticket of those
+													 * who left */
+
+	RESGROUP_OWN_LINE pg_atomic_uint64 places;	/* see resgroup_places.c */
+	slock_t		mutex;
+	dlist_head	queue;			/* those awaiting a place, oldest first */
+	pg_atomic_uint32 references;	/* processes that need the slot kept */
+
+	RESGROUP_OWN_LINE slock_t usage_mutex;
+	TimestampTz stats_reset;
+	int64		stats_reset_ns; /* the same on the monotonic clock */
+	ResGroupCounters counters[RESGROUP_NUM_RESOURCES];
+} ResGroupSlot;
+
+/* Names a group and its slot.  It lapses when the group is dropped. */
+typedef struct ResGroupHandle
+{
+	Oid			groupid;
+	ResGroupSlot *slot;
+} ResGroupHandle;
+
+#define RESGROUP_NO_HANDLE ((ResGroupHandle) {InvalidOid, NULL})
+
+static inline bool
+resgroup_handle_is_live(ResGroupHandle handle)
+{
+	return OidIsValid(handle.groupid) && handle.slot->groupid == handle.groupid;
+}
+
+#define RESGROUP_NOT_WAITING (-1)
+
+/*
+ * What other processes see of a process; PGPROC cannot grow.  The process
+ * itself writes these fields, except as noted.
+ */
+typedef struct ResGroupProc
+{
+	RESGROUP_OWN_LINE pid_t pid;	/* set, under ResourceGroupLock, while the
+									 * process can be signalled */
+	ResGroupHandle group;		/* changes under usage_mutex */
+	int			waiting_for;	/* a resource, or RESGROUP_NOT_WAITING */
+	bool		may_block_others;	/* also set by lock waiters */
+	Buffer		awaited_pin;
+
+	pg_atomic_uint64 place;		/* see resgroup_places.c */
+	dlist_node	queue_link;		/* under the group's mutex */
+
+	pg_atomic_uint64 throttled_ns;
+	pg_atomic_uint64 workers_throttled_ns;	/* added to by its workers */
+
+	/* Running totals; see resgroup_usage.c */
+	pg_atomic_uint64 used[RESGROUP_NUM_RESOURCES];
+	slock_t		usage_mutex;
+	uint64		flushed[RESGROUP_NUM_RESOURCES];	/* by anyone, under it */
+	int64		flushed_at_ns;	/* when the process itself last flushed */
+} ResGroupProc;
+
+/* What a session asks for; also the "extra" data of the setting */
+typedef struct ResGroupChoice
+{
+	bool		made;			/* if not, the session follows its assignment */
+	ResGroupHandle group;
+} ResGroupChoice;
+
+/* All that decides a process's group; see resgroup_membership.c */
+typedef struct ResGroupMembership
+{
+	GucSource	source;			/* of the assignment */
+	uint32		file_version;	/* that it came from, if PGC_S_FILE */
+	ResGroupHandle assigned;
+	ResGroupChoice choice;
+} ResGroupMembership;
+
+/* What a background worker inherits from the process that registered it */
+typedef struct ResGroupInheritance
+{
+	ResGroupHandle group;		/* the one that it was in */
+	ResGroupMembership membership;
+} ResGroupInheritance;
+
+typedef struct ResGroupControl
+{
+	pg_atomic_uint64 catalog_generation;	/* counts committed changes */
+	pg_atomic_uint32 slots_in_use;
+	pg_atomic_uint32 pin_waiters;
+	int			next_victim;
+
+	/* see resgroup_file.c */
+	pg_atomic_uint32 file_version;
+	NameData	file_group;
+} ResGroupControl;
+
+/* resgroup_file.c */
+extern void resgroup_file_publish(const char *name);
+extern uint32 resgroup_file_read(NameData *name);
+
+/* resgroup_places.c */
+typedef enum ResGroupPlaceState
+{
+	RESGROUP_PLACE_NONE,
+	RESGROUP_PLACE_QUEUED,
+	RESGROUP_PLACE_HELD,
+	RESGROUP_PLACE_UNCOUNTED,	/* runs in a group with no max_concurrency */
+} ResGroupPlaceState;
+
+typedef union ResGroupPlace
+{
+	struct
+	{
+		Oid			groupid;
+		uint32		slotno:24;
+		uint32		state:8;
+	};
+	uint64		word;
+} ResGroupPlace;
+
+static inline ResGroupPlace
+resgroup_place_of(ResGroupProc *proc)
+{
+	return (ResGroupPlace)
+	{
+		.word = pg_atomic_read_u64(&proc->place)
+	};
+}
+
+static inline bool
+resgroup_place_is_running(ResGroupPlace place)
+{
+	return place.state == RESGROUP_PLACE_HELD || place.state == RESGROUP_PLACE_UNCOUNTED;
+}
+
+extern bool resgroup_places_enter(ResGroupHandle group);
+extern void resgroup_places_leave(void);
+extern void resgroup_places_jump_queue(ResGroupHandle group);
+extern int	resgroup_places_held(ResGroupSlot *slot);
+extern void resgroup_places_reset(ResGroupSlot *slot);
+extern void resgroup_places_apply_limit(ResGroupHandle group);
+
+/* resgroup_proc.c */
+extern PGDLLIMPORT ResGroupProc *MyResGroupProc;
+
+/* The group that this process is in; only resgroup_throttle_switch() sets it */
+#define MyResGroup (MyResGroupProc->group)
+
+extern void resgroup_proc_attach(void);
+extern void resgroup_proc_detach(void);
+extern ResGroupHandle resgroup_proc_group(ResGroupProc *proc);
+extern void resgroup_proc_wake(ResGroupProc *proc);
+extern void resgroup_proc_notify_members(Oid groupid);
+
+/* resgroup_rates.c */
+extern void resgroup_rates_set(ResGroupSlot *slot, ResGroupResource rate, double units_per_s);
+extern bool resgroup_rates_in_debt(ResGroupSlot *slot, int64 now_ns);
+
+/* resgroup_shmem.c */
+typedef struct ResGroupSlotIndexEntry
+{
+	Oid			groupid;
+	ResGroupSlot *slot;
+} ResGroupSlotIndexEntry;
+
+extern PGDLLIMPORT ResGroupControl *ResGroupCtl;
+extern PGDLLIMPORT ResGroupSlot *ResGroupSlots;
+extern PGDLLIMPORT HTAB *ResGroupSlotIndex;
+extern PGDLLIMPORT ResGroupProc *ResGroupProcs;
+extern PGDLLIMPORT ResGroupInheritance *ResGroupInheritances;
+
+/* The dummy processes of prepared transactions, numbered last, have none. */
+#define ResGroupNumProcs (MaxBackends + NUM_AUXILIARY_PROCS)
+
+/* resgroup_slot.c */
+extern ResGroupSlot *resgroup_slot_find(Oid groupid);
+extern ResGroupSlot *resgroup_slot_allocate(const ResGroupRow *row);
+extern ResGroupSlot *resgroup_slot_update(Oid groupid, const ResGroupRow *row);
+extern ResGroupHandle resgroup_slot_reference(ResGroupSlot *slot);
+extern void resgroup_slot_release(ResGroupHandle group);
+extern bool resgroup_slot_name(ResGroupHandle group, NameData *name);
+extern void resgroup_slot_publish(Oid groupid, const ResGroupRow *row);
+extern void resgroup_slot_mark_all_stale(void);
+
+/* resgroup_usage.c */
+#define RESGROUP_FLUSH_NS (100 * NS_PER_MS)
+
+/* Count use by this process.  Writes no cache line but its own. */
+static inline void
+resgroup_usage_count(ResGroupResource resource, int64 amount)
+{
+	pg_atomic_uint64 *used = &MyResGroupProc->used[resource];
+
+	pg_atomic_write_u64(used, pg_atomic_read_u64(used) + amount);
+}
+
+extern void resgroup_usage_flush(int64 now_ns);
+extern void resgroup_usage_switch(ResGroupHandle group);
+extern void resgroup_usage_collect(void);
+extern void resgroup_usage_count_wait(ResGroupSlot *slot, ResGroupResource resource,
+									  bool is_new, int64 duration_ns);
+extern double resgroup_usage_recent_rate(ResGroupSlot *slot, ResGroupResource resource,
+										 int64 now_ns);
+extern void resgroup_usage_reset(ResGroupSlot *slot);
+
+#endif							/* SHARED_LAYER_H */
