@@ -111,8 +111,14 @@ sub counts
 sub throughput
 {
 	my ($rounds) = @_;
+	return map { throughput_of($_, $rounds) } 4, 64;
+}
+
+sub throughput_of
+{
+	my ($clients, $rounds) = @_;
 	my $table = Sluice::Table->new(
-		'Throughput of 4 clients',
+		"Throughput of $clients clients",
 		TPS => '%.0f',
 		'against stock, %' => '%+.1f',
 		'95% interval' => '%s');
@@ -129,7 +135,7 @@ sub throughput
 			{
 				my ($name, $cluster, $role) = @$variant;
 				push @{ $tps{$workload}{$name} },
-				  $cluster->pgbench(role => $role, args => [ "-b$workload", qw(-c4 -T1) ])->finish->{tps};
+				  $cluster->pgbench(role => $role, args => [ "-b$workload", "-c$clients", '-T1' ])->finish->{tps};
 			}
 		}
 	}
