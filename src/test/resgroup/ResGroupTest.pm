@@ -1,8 +1,8 @@
 # Helpers for the TAP tests of resource groups.
 #
-# Time bounds are one-sided, so that a busy machine cannot fail them: work must
-# take at least as long as the limit says, and what must not wait is tested at
-# a limit so low that any wait would outlast the test.
+# A busy machine must not fail a time bound.  Work must always take as long as
+# the limit says, but has several tries at not taking much longer.  What must
+# not wait is tested at a limit so low that any wait would outlast the test.
 package ResGroupTest;
 
 use strict;
@@ -15,7 +15,8 @@ use Test::More;
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 our @EXPORT = qw(start_node spawn finish await await_event signal_session
-  seconds takes_at_least insert_pages group_stat process_cpu_seconds);
+  seconds takes_at_least takes_about at_best_below uses_workers insert_pages
+  group_stat process_cpu_seconds);
 
 my $sessions = 0;
 
@@ -32,6 +33,7 @@ sub start_node
 		'max_wal_size = 1GB',
 		'autovacuum = off',
 		'log_statement = none',
+		'log_min_messages = debug1',
 		@settings);
 	$node->start;
 	$node->safe_psql(
@@ -119,6 +121,41 @@ sub takes_at_least
 	my ($minimum, $work, $name) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	return cmp_ok(seconds($work), '>=', $minimum - 0.1, $name);
+}
+
+# Measure until the result is below the bound, or five times.
+sub at_best_below
+{
+	my ($bound, $measure, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $result;
+	for (1 .. 5)
+	{
+		last if ($result = $measure->()) < $bound;
+	}
+	return cmp_ok($result, '<', $bound, $name);
+}
+
+# The upper bound catches a meter that is twice too strict.
+sub takes_about
+{
+	my ($expected, $work, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my @first = seconds($work);
+	cmp_ok($first[0], '>=', $expected - 0.1, $name);
+	return at_best_below(1.7 * $expected, sub { shift(@first) // seconds($work) },
+		"$name: and not much longer");
+}
+
+# Run the work, and check that the postmaster started parallel workers for it.
+sub uses_workers
+{
+	my ($node, $work, $name) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $offset = -s $node->logfile;
+	$work->();
+	return ok($node->log_contains(qr/starting background worker process "parallel worker/, $offset),
+		"$name: workers started");
 }
 
 sub group_stat

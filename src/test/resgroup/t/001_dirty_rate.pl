@@ -22,13 +22,13 @@ sub in_group
 	};
 }
 
-takes_at_least(1, in_group(insert_pages(1000)), 'one writer');
-takes_at_least(1, in_group((insert_pages(125)) x 8), 'eight writers share');
+takes_about(1, in_group(insert_pages(1000)), 'one writer');
+takes_about(2, in_group((insert_pages(250)) x 8), 'eight writers share');
 takes_at_least(
 	1,
 	in_group("INSERT INTO pages VALUES (1, '');\n" x 1000),
 	'one-row transactions');
-takes_at_least(
+takes_about(
 	1,
 	in_group("COPY pages (pad) FROM STDIN;\n" . "a\n" x 1000 . "\\.\n"),
 	'COPY');
@@ -45,12 +45,11 @@ takes_at_least(1, in_group('SELECT count(*) FROM pages'), 'hint bits');
 
 $node->safe_psql('postgres',
 	'TRUNCATE pages;' . insert_pages(1000) . 'CHECKPOINT');
-takes_at_least(
-	1,
-	in_group(
-		q{SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0;
-		SET parallel_leader_participation = off; SELECT count(*) FROM pages}),
-	'parallel workers share the limit');
+my $parallel_scan = in_group(
+	q{SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0; SET cpu_tuple_cost = 1;
+	SET parallel_leader_participation = off; SELECT count(*) FROM pages});
+uses_workers($node, sub { takes_at_least(1, $parallel_scan, 'parallel workers share the limit') },
+	'parallel scan');
 
 # Ten pages a second: the time to connect is no longer what paces the test.
 $node->safe_psql('postgres',

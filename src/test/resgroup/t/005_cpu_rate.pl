@@ -37,6 +37,15 @@ for my $load (sort keys %loads)
 		'<=', 0.1 * $elapsed + 0.01, $load);
 }
 
+at_best_below(
+	1.7,
+	sub {
+		my $before = process_cpu_seconds($pid);
+		my $elapsed = seconds(sub { $member->query_safe($loads{'PL/pgSQL loop'}) });
+		return 0.1 * $elapsed / (process_cpu_seconds($pid) - $before);
+	},
+	'and the member gets what the limit allows');
+
 my $long = 'SELECT ' . '1, ' x 5000;
 my %failures = (
 	'syntax errors' => "$long;\n" x 100,
@@ -65,18 +74,16 @@ $member->query_safe('SELECT pg_sleep(1)');
 cmp_ok(context_switches() - $switches, '<', 40, 'and so is a blocked one');
 $member->quit;
 
-takes_at_least(
-	2,
-	sub {
-		$node->safe_psql(
-			'postgres', q{
-			SET edb_resource_group = g;
-			SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
-			SET min_parallel_table_scan_size = 0;
-			SET parallel_leader_participation = off;
-			SELECT count(test_spin(2)) FROM numbers WHERE i % 1000 = 0});
-	},
-	'parallel workers');
+my $parallel = q{
+	SET edb_resource_group = g;
+	SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+	SET min_parallel_table_scan_size = 0;
+	SET parallel_leader_participation = off;
+	SELECT count(test_spin(2)) FROM numbers WHERE i % 1000 = 0};
+uses_workers(
+	$node,
+	sub { takes_at_least(2, sub { $node->safe_psql('postgres', $parallel) }, 'parallel workers') },
+	'parallel query');
 
 takes_at_least(
 	1,

@@ -72,8 +72,11 @@ for my $path (@paths)
 {
 	my ($name, $statement, $bytes) = @$path;
 	$node->safe_psql('postgres', 'DROP INDEX IF EXISTS new_index; VACUUM FREEZE source');
-	my $elapsed = seconds(
-		sub { $node->safe_psql('postgres', "SET edb_resource_group = g; $statement") });
+	my $elapsed;
+	my $run = sub {
+		$elapsed = seconds(sub { $node->safe_psql('postgres', "SET edb_resource_group = g; $statement") });
+	};
+	$name =~ /^parallel/ ? uses_workers($node, $run, $name) : $run->();
 	my $needed = $node->safe_psql('postgres', "SELECT $bytes / 8192.0 / $PAGES_PER_SECOND");
 
 	cmp_ok($needed, '>', 0.25, "$name: writes enough to tell");

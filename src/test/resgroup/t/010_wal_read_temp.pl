@@ -24,9 +24,14 @@ my %kilobytes = (
 	read => 'shared_blks_read * 8.192',
 	temp => '(temp_blks_written + local_blks_dirtied) * 8.192');
 
-sub holds
+# Returns the time taken, and the kilobytes that pg_stat_statements counted.
+sub measure
 {
 	my ($resource, $sql, $name) = @_;
+	my $elapsed;
+	my $run = sub {
+		$elapsed = seconds(sub { $node->safe_psql('postgres', "SET edb_resource_group = $resource; $sql") });
+	};
 
 	# Once beforehand, so that planning has no catalog pages left to read.
 	$node->safe_psql(
@@ -34,9 +39,14 @@ sub holds
 		BEGIN; $sql; ROLLBACK;
 		SELECT pg_buffercache_evict_relation('pages');
 		SELECT pg_stat_reset_resource_group(), pg_stat_statements_reset()});
-	my $elapsed = seconds(
-		sub { $node->safe_psql('postgres', "SET edb_resource_group = $resource; $sql") });
-	my $used = $node->safe_psql('postgres', "SELECT sum($kilobytes{$resource}) FROM pg_stat_statements");
+	$name =~ /parallel/ ? uses_workers($node, $run, $name) : $run->();
+	return $elapsed, $node->safe_psql('postgres', "SELECT sum($kilobytes{$resource}) FROM pg_stat_statements");
+}
+
+sub holds
+{
+	my ($resource, $sql, $name) = @_;
+	my ($elapsed, $used) = measure($resource, $sql, $name);
 
 	cmp_ok($used, '>', 5000, "$name: uses enough to tell");
 	cmp_ok($elapsed, '>=', $used / $KB_PER_SECOND - 0.1, "$name: takes its time");
@@ -45,7 +55,21 @@ sub holds
 	return;
 }
 
-my $parallel = 'SET max_parallel_workers_per_gather = 2; SET parallel_leader_participation = off;';
+sub not_too_strict
+{
+	my ($resource, $sql) = @_;
+	at_best_below(
+		1.7,
+		sub {
+			my ($elapsed, $used) = measure($resource, $sql, $resource);
+			return $elapsed / ($used / $KB_PER_SECOND);
+		},
+		"$resource: the group gets what the limit allows");
+	return;
+}
+
+my $parallel = q{SET max_parallel_workers_per_gather = 2; SET parallel_leader_participation = off;
+	SET min_parallel_table_scan_size = 0; SET cpu_tuple_cost = 1; SET cpu_operator_cost = 1;};
 my $sort = 'SELECT count(pad) FROM (SELECT * FROM wide ORDER BY i OFFSET 0) s';
 
 holds('temp', $sort, 'sort');
@@ -58,7 +82,7 @@ for my $method (split /,/,
 	$node->append_conf('postgresql.conf', "io_method = $method");
   SKIP:
 	{
-		skip "the kernel refuses $method", 9
+		skip "the kernel refuses $method", 10
 		  if !$node->restart(fail_ok => 1) and $method eq 'io_uring';
 		holds('read', 'SELECT count(pad) FROM pages', "$method: scan");
 		holds('read', "$parallel SELECT count(pad) FROM pages", "$method: parallel scan");
@@ -68,6 +92,10 @@ for my $method (split /,/,
 }
 $node->append_conf('postgresql.conf', 'io_method = worker');
 $node->restart;
+
+not_too_strict('temp', $sort);
+not_too_strict('read', 'SELECT count(pad) FROM pages');
+not_too_strict('wal', 'UPDATE wide SET i = -i');
 
 holds('wal', 'UPDATE wide SET i = -i', 'UPDATE');
 holds('dirty', insert_pages(1000), 'INSERT');

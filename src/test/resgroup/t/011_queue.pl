@@ -60,8 +60,11 @@ is($node->safe_psql('postgres', "SELECT string_agg(name, '' ORDER BY position) F
 	'ace', 'in order of arrival');
 no_place_lost('cancel and terminate');
 
+set_limits('max_concurrency = 0');
 $holder = occupy();
+set_limits('max_concurrency = 1');
 my $waiter = enqueue('SELECT 1');
+is(running_and_waiting(), '1|1', 'a new limit counts the transactions that are running');
 set_limits('max_concurrency = 2');
 is(finish($waiter), '', 'a raised limit admits waiters');
 my $second = occupy();
@@ -129,14 +132,12 @@ is( finish(
 	'',
 	'workers, nested statements and transactions of one command share a place');
 
-is( finish(
-		spawn(
-			$node, q{
-			ALTER FUNCTION in_group() PARALLEL SAFE;
-			SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
-			BEGIN; SELECT in_group(); SET debug_parallel_query = on; SELECT in_group() FROM arrivals})),
-	'',
-	'a worker does not queue behind its leader');
+my $in_worker = q{
+	ALTER FUNCTION in_group() PARALLEL SAFE;
+	SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+	BEGIN; SELECT in_group(); SET debug_parallel_query = on; SELECT in_group() FROM arrivals};
+uses_workers($node, sub { is(finish(spawn($node, $in_worker)), '', 'a worker does not queue behind its leader') },
+	'function in a group');
 
 my $leaver = $node->background_psql('postgres');
 $leaver->query_safe("$join CREATE TEMP TABLE leftover (); LISTEN news");

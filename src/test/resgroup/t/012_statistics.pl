@@ -40,6 +40,17 @@ cmp_ok($waits, '>', 0, 'waits');
 ok($wait_ms > 0 && $wait_ms <= 1000 * $elapsed, 'wait_time');
 cmp_ok($rate, '<=', 819.2 * 1.1, 'recent_rate');
 
+# Once a writer has run for the whole window, that shows its rate.
+$node->safe_psql('postgres', 'CREATE RESOURCE GROUP steady WITH (dirty_rate_limit = 819.2)');
+my $writer = spawn($node, 'SET edb_resource_group = steady;' . insert_pages(100_000));
+ok( $node->poll_query_until(
+		'postgres', "SELECT used > 4 * 819.2 AND abs(recent_rate / 819.2 - 1) < 0.1
+		FROM pg_stat_resource_groups WHERE group_name = 'steady' AND resource = 'dirty'"),
+	'recent_rate of a steady writer');
+signal_session($writer, 'terminate');
+finish($writer);
+$node->safe_psql('postgres', 'TRUNCATE pages');
+
 my $activity = "SELECT group_name, round(throttle_time) FROM pg_stat_resource_group_activity WHERE pid = $pid";
 is($node->safe_psql('postgres', $activity), sprintf('g|%.0f', $wait_ms), 'throttle_time of the session');
 is($node->safe_psql('postgres', $activity, extra_params => [ '-U', 'onlooker' ]),
@@ -64,6 +75,7 @@ $node->safe_psql('postgres', 'CHECKPOINT');
 my $plan = decode_json(
 	$member->query_safe(
 		'SET debug_parallel_query = on; EXPLAIN (ANALYZE, FORMAT json) SELECT count(*) FROM pages'));
+is($plan->[0]{Plan}{'Workers Launched'}, 1, 'a worker ran the scan');
 cmp_ok($plan->[0]{'Throttle Time'}, '>', 0, "with the time of parallel workers");
 $member->quit;
 

@@ -25,6 +25,7 @@ my $node = start_node(
 	'max_wal_size = 128MB',
 	'autovacuum = on',
 	'deadlock_timeout = 100ms',
+	'log_min_messages = warning',
 	'log_error_verbosity = verbose',
 	'log_min_error_statement = panic',
 	'min_parallel_table_scan_size = 0',
