@@ -1,0 +1,12 @@
+# Copyright (c) 2027, Sluice contributors
+
+tests += {
+  'name': 'source_tree',
+  'sd': meson.current_source_dir(),
+  'bd': meson.current_build_dir(),
+  'tap': {
+    'tests': [
+      't/001_patches.pl',
+    ],
+  },
+}
