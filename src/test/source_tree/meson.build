@@ -7,6 +7,7 @@ tests += {
   'tap': {
     'tests': [
       't/001_patches.pl',
+      't/002_fetch.pl',
     ],
   },
 }

@@ -1,0 +1,42 @@
+# Changing from one release of upstream to another
+use strict;
+use warnings FATAL => 'all';
+use Checkout;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $checkout = Checkout->new(f => "first\n");
+$checkout->tarball('upstream/postgresql-18.1.tar.bz2', f => "other\n");
+like($checkout->source_tree('assemble'), qr/^failed: .*SHA-256 differs/, 'a wrong tarball is refused');
+
+SKIP:
+{
+	skip "Debian's keyring is not installed", 8
+	  unless -f '/usr/share/keyrings/debian-archive-keyring.gpg';
+
+	$checkout = Checkout->new(f => "a\nb\n");
+	my $cached = $checkout->file('upstream/postgresql-18.1.tar.bz2');
+	my $record = $checkout->file('upstream/stock.pin');
+	$cached->move($checkout->file('pinned'));
+	my $newer = $checkout->tarball('postgresql-18_18.2.orig.tar.bz2', f => "a\nb\na\nb\n");
+	$checkout->stub('apt-get',
+		qq{case "\$*" in indextargets*) echo mirror ;; *--download-only*) cp "$newer" . ;; esac});
+
+	like($checkout->source_tree('assemble'), qr/^ok: .*using PostgreSQL 18\.2/s, 'a newer minor stands in');
+	my $sha256 = $newer->digest('SHA-256');
+	like($record->slurp, qr/^version=18\.2\nsha256=$sha256$/m, 'and is recorded');
+	like($checkout->source_tree('assemble'), qr/^ok: sluice: using PostgreSQL 18\.2.*\n\z/,
+		'the next build says so too, and fetches nothing');
+
+	$checkout->add_patch('one', 'f', "@@ -1,2 +1,3 @@\n a\n+X\n b\n");
+	like($checkout->source_tree('assemble'), qr/^failed: .*matches at lines 1, 3/s,
+		'line numbers count for nothing in it');
+
+	$checkout->file('pinned')->move($cached);
+	is($checkout->source_tree('assemble'), 'ok', 'the pinned release turns up');
+	is($checkout->file('upstream/postgresql/f')->slurp, "a\nX\nb\n", 'and is used');
+	like($record->slurp, qr/^version=18\.1$/m, 'and recorded');
+	unlike($record->slurp, qr/instead_of/, 'as no stand-in');
+}
+
+done_testing();
