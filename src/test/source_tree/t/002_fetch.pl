@@ -9,6 +9,24 @@ my $checkout = Checkout->new(f => "first\n");
 $checkout->tarball('upstream/postgresql-18.1.tar.bz2', f => "other\n");
 like($checkout->source_tree('assemble'), qr/^failed: .*SHA-256 differs/, 'a wrong tarball is refused');
 
+$checkout = Checkout->new(f => "a\nb\nc\nd\n");
+my ($edited, $new) = map { $checkout->file("upstream/postgresql/$_") } qw(f g);
+$checkout->source_tree('assemble');
+$edited->append("edit\n");
+$new->spew("new\n");
+$checkout->pin('18.2', f => "A\nb\nc\nd\n");
+like($checkout->source_tree('assemble'), qr/^failed: .*would lose.*\nf\ng\n/, 'edits stop a fetch');
+is($edited->slurp . $new->slurp, "a\nb\nc\nd\nedit\nnew\n", 'and are kept');
+
+$new->remove;
+is($checkout->source_tree('refresh', 'one', 'Why.'), 'ok', 'they can still be folded');
+is($checkout->source_tree('assemble'), 'ok', 'then the fetch goes ahead');
+is($edited->slurp, "A\nb\nc\nd\nedit\n", 'and they reach the new release');
+
+$checkout->file('upstream/stock')->remove_tree;
+like($checkout->source_tree('assemble'), qr/^failed: .*cannot tell what is edited/,
+	'a tree with nothing to compare it to is kept too');
+
 SKIP:
 {
 	skip "Debian's keyring is not installed", 8
