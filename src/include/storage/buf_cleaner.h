@@ -48,14 +48,14 @@ typedef struct BufferCleanerShared
 extern PGDLLIMPORT BufferCleanerShared *BufferCleaner;
 
 /* buf_cleaner.c */
+extern Size BufferCleanerShmemSize(void);
+extern void BufferCleanerShmemInit(void);
 extern bool BufferCleanerRun(WritebackContext *wb_context);
 extern void BufferCleanerWake(void);
 extern void BufferCleanerNoteDirtyVictim(void);
 extern void BufferCleanerNoteUse(Buffer buffer);
 
 /* buf_cleaner_stats.c */
-extern Size BufferCleanerShmemSize(void);
-extern void BufferCleanerShmemInit(void);
 extern void BufferCleanerResetStats(TimestampTz now);
 
 /* Called for each buffer that the clock hand passes. */

@@ -12,7 +12,8 @@
  * have run low, and sleeps.  Whoever moves the hand there wakes it.  Nobody ever
  * waits for the cleaner: a backend that meets a dirty victim writes it.
  *
- * buf_pacing.c decides the size of the reserve, and buf_write.c does the writing.
+ * buf_pacing.c decides the size of the reserve, buf_write.c does the writing, and
+ * buf_cleaner_stats.c shows the statistics.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -30,7 +31,9 @@
 #include "storage/buf_write.h"
 #include "storage/bufmgr.h"
 #include "storage/proc.h"
+#include "storage/shmem.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 /* Pages sorted and written together; more would delay the most urgent */
 #define BATCH_PAGES			128
@@ -56,6 +59,8 @@ typedef struct Reserve
 	int			count;
 } Reserve;
 
+BufferCleanerShared *BufferCleaner;
+
 static Reserve reserve;
 static CleanerPacing pacing;
 static CleanerLevels levels;
@@ -75,6 +80,29 @@ static BufferWriteBatch unreported;
 
 static int64 rate_start_ns;
 static int64 rate_allocations;
+
+Size
+BufferCleanerShmemSize(void)
+{
+	return sizeof(BufferCleanerShared);
+}
+
+void
+BufferCleanerShmemInit(void)
+{
+	bool		found;
+
+	BufferCleaner = ShmemInitStruct("Buffer Cleaner", BufferCleanerShmemSize(), &found);
+	if (found)
+		return;
+
+	memset(BufferCleaner, 0, sizeof(BufferCleanerShared));
+	pg_atomic_init_u32(&BufferCleaner->wake_buf_id, CLEANER_NOT_WAITING);
+	pg_atomic_init_u64(&BufferCleaner->woken_at_ns, 0);
+	pg_atomic_init_u64(&BufferCleaner->dirty_victims, 0);
+	SpinLockInit(&BufferCleaner->mutex);
+	BufferCleaner->stats.stats_reset = GetCurrentTimestamp();
+}
 
 static int64
 now_ns(void)

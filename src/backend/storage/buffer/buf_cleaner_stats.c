@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * buf_cleaner_stats.c
- *	  The buffer cleaner's shared memory, and its view.
+ *	  Reading and resetting the buffer cleaner's statistics.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -14,34 +14,8 @@
 #include "access/htup_details.h"
 #include "funcapi.h"
 #include "storage/buf_cleaner.h"
-#include "storage/shmem.h"
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
-
-BufferCleanerShared *BufferCleaner;
-
-Size
-BufferCleanerShmemSize(void)
-{
-	return sizeof(BufferCleanerShared);
-}
-
-void
-BufferCleanerShmemInit(void)
-{
-	bool		found;
-
-	BufferCleaner = ShmemInitStruct("Buffer Cleaner", BufferCleanerShmemSize(), &found);
-	if (found)
-		return;
-
-	memset(BufferCleaner, 0, sizeof(BufferCleanerShared));
-	pg_atomic_init_u32(&BufferCleaner->wake_buf_id, CLEANER_NOT_WAITING);
-	pg_atomic_init_u64(&BufferCleaner->woken_at_ns, 0);
-	pg_atomic_init_u64(&BufferCleaner->dirty_victims, 0);
-	SpinLockInit(&BufferCleaner->mutex);
-	BufferCleaner->stats.stats_reset = GetCurrentTimestamp();
-}
 
 /* Called when pg_stat_bgwriter is reset. */
 void
