@@ -15,6 +15,7 @@
 #include "connectdb.h"
 #include "dump_resgroups.h"
 #include "fe_utils/string_utils.h"
+#include "pg_dump.h"
 
 /* The block that holds Sluice's catalog and functions */
 #define FIRST_SLUICE_OID	8700
@@ -56,13 +57,24 @@ is_our_view(const char *name)
 	return false;
 }
 
-/* Should the privileges on this object, if it is built in, be left out? */
+/*
+ * Should the privileges on this object, if it is built in, be left out?
+ *
+ * A low OID alone does not make it so: users choose those of large objects, and
+ * entries such as a table's statistics have the table's name and no OID.
+ */
 bool
-omitResourceGroupObject(Oid oid, const char *name)
+omitResourceGroupObject(const DumpableObject *dobj)
 {
+	Oid			oid = dobj->catId.oid;
+
+	if (!no_resource_groups || oid >= FirstNormalObjectId ||
+		(dobj->objType != DO_TABLE && dobj->objType != DO_FUNC))
+		return false;
+
 	/* initdb numbers the views, so their OIDs are not fixed. */
-	return no_resource_groups && oid < FirstNormalObjectId &&
-		((oid >= FIRST_SLUICE_OID && oid <= LAST_SLUICE_OID) || is_our_view(name));
+	return (oid >= FIRST_SLUICE_OID && oid <= LAST_SLUICE_OID) ||
+		(dobj->objType == DO_TABLE && is_our_view(dobj->name));
 }
 
 /* Versions cannot tell: pg_upgrade also dumps unpatched servers of ours. */

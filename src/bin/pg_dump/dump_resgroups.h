@@ -14,10 +14,12 @@
 
 #include "libpq-fe.h"
 
+struct _dumpableObject;
+
 extern int	no_resource_groups;
 
 extern bool omitResourceGroupSetting(const char *setting);
-extern bool omitResourceGroupObject(Oid oid, const char *name);
+extern bool omitResourceGroupObject(const struct _dumpableObject *dobj);
 
 extern void dropResourceGroups(PGconn *conn, FILE *out, bool if_exists);
 extern void dumpResourceGroups(PGconn *conn, FILE *out, bool clean, bool comments);

@@ -58,6 +58,21 @@ is(errors_restoring($stock), '', 'restores into stock');
 is($stock->safe_psql('postgres', "SELECT proconfig FROM pg_proc WHERE proname = 'in_group'"),
 	'{work_mem=6MB}', 'with other settings kept');
 
+# A user's objects can have our OIDs and our names.
+$source->safe_psql('postgres', 'CREATE DATABASE lookalikes');
+$source->safe_psql(
+	'lookalikes', q{
+	SELECT lo_from_bytea(o, 'data') FROM unnest('{8700, 8749, 20000}'::oid[]) AS o;
+	CREATE TABLE parent (i integer PRIMARY KEY) PARTITION BY LIST (i);
+	CREATE TABLE pg_stat_buffer_cleaner PARTITION OF parent DEFAULT;
+	ALTER INDEX pg_stat_buffer_cleaner_pkey RENAME TO pg_stat_resource_groups;
+	INSERT INTO parent VALUES (1);
+	VACUUM ANALYZE parent});
+my @lookalikes = ('--dbname=' . $source->connstr('lookalikes'), qw(--statistics --restrict-key=key));
+is( dump_of($source, 'pg_dump', @lookalikes, '--no-resource-groups'),
+	dump_of($source, 'pg_dump', @lookalikes),
+	'--no-resource-groups leaves out nothing that only looks like ours');
+
 like(dump_of($stock, 'pg_dumpall', '--clean'), qr/CREATE ROLE tenant/, 'our pg_dumpall reads stock');
 command_checks_all([ 'psql', '-X', '-d', $stock->connstr('postgres'), '-c', '\dRg' ],
 	0, [qr/^$/], [qr/does not support resource groups/], 'our psql on stock');
