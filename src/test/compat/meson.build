@@ -9,6 +9,7 @@ tests += {
       't/001_dump.pl',
       't/002_upgrade.pl',
       't/003_extensions.pl',
+      't/004_layout.pl',
     ],
   },
 }

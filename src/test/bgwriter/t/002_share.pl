@@ -77,16 +77,4 @@ is( measure(
 	't|t',
 	'and another value caps each bgwriter_delay');
 
-$node->safe_psql('postgres', 'CREATE TABLE growing (pad char(500)) WITH (fillfactor = 10)');
-sub grow
-{
-	my ($pages) = @_;
-	return $node->safe_psql(
-		'postgres', "TRUNCATE growing; INSERT INTO growing SELECT '' FROM generate_series(1, $pages);
-		SELECT pg_relation_size('growing') / 8192");
-}
-is(grow(1000), 1000, 'a small INSERT extends by single pages');
-my $size = grow(2000);
-ok($size > 2000 && $size < 2064, 'a bulk one by up to 64, and fills them');
-
 done_testing();
