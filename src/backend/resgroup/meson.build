@@ -1,6 +1,7 @@
 # Copyright (c) 2027, Sluice contributors
 
 backend_sources += files(
+  'core/resgroup_account.c',
   'core/resgroup_bucket.c',
   'core/resgroup_interrupt.c',
   'core/resgroup_options.c',
@@ -12,12 +13,14 @@ backend_sources += files(
   'shared/resgroup_slot.c',
   'shared/resgroup_usage.c',
   'enforce/resgroup_cpu.c',
-  'enforce/resgroup_locks.c',
+  'enforce/resgroup_loans.c',
   'enforce/resgroup_meter.c',
   'enforce/resgroup_queue.c',
+  'enforce/resgroup_reserves.c',
   'enforce/resgroup_safepoint.c',
   'enforce/resgroup_throttle.c',
   'enforce/resgroup_wait.c',
+  'enforce/resgroup_walk.c',
   'catalog/resgroup_catalog.c',
   'catalog/resgroup_ddl.c',
   'catalog/resgroup_ddl_xact.c',
@@ -25,6 +28,7 @@ backend_sources += files(
   'catalog/resgroup_load.c',
   'catalog/resgroup_parse.c',
   'catalog/resgroup_replay.c',
+  'session/resgroup_autovacuum.c',
   'session/resgroup_membership.c',
   'session/resgroup_references.c',
   'session/resgroup_session.c',

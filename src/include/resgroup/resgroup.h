@@ -21,6 +21,7 @@
 #include "storage/buf.h"
 #include "storage/lock.h"
 #include "storage/sinval.h"
+#include "utils/rel.h"
 #include "utils/snapshot.h"
 
 /* CPU is charged in microseconds, and the other rates in bytes. */
@@ -61,19 +62,31 @@ extern void ResGroupResumeInterrupts(void);
 
 extern void ResGroupNoteLock(const LOCALLOCK *locallock, bool acquired);
 extern void ResGroupBeforeLockWait(void);
+extern void ResGroupAfterLockWait(void);
 extern void ResGroupAwaitPin(Buffer buffer);
+extern void ResGroupAwaitSafeSnapshot(bool waiting);
+extern void ResGroupAwaitTransactions(const VirtualTransactionId *vxids);
+extern void ResGroupBeforeSessionUnlock(LockRelId *relid, LOCKMODE lockmode);
+
+extern void ResGroupAccountIo(ProcNumber owner);
+extern bool ResGroupMayStartParallelWorker(void);
+extern void ResGroupAtReplicationCommand(void);
+extern bool ResGroupAdmitAnalyze(Relation table);
+extern bool ResGroupAdmitSummarizing(Relation table, Relation index);
 
 struct ExplainState;
 extern int64 ResGroupThrottledTime(void);
 extern void ResGroupExplainThrottleTime(struct ExplainState *es,
 										int64 throttled_before);
 
-/* out-of-line part of ResGroupCharge() */
+/* out-of-line parts of the functions below */
 extern void resgroup_meter_refill(ResGroupResource rate);
+extern void resgroup_meter_catalog_change(void);
 
-/* defined by our patches, in postgres.c and bufmgr.c */
+/* defined by our patches, in postgres.c, bufmgr.c and bgworker.c */
 extern bool IsCommandInProgress(void);
 extern bool BufferIsPinnedByMe(Buffer buffer);
+extern bool BackgroundWorkerSlotInUse(int slotno, int *flags);
 
 /*
  * Count work against this process's group.  Never sleeps or fails, and leaves
@@ -87,11 +100,18 @@ ResGroupCharge(ResGroupResource rate, int64 amount)
 		resgroup_meter_refill(rate);
 }
 
-/* Could a lock of this type forbid sleeping?  The range makes it one test. */
+static inline void
+ResGroupAtCatalogChange(void)
+{
+	if (unlikely(ResGroupSessionActive))
+		resgroup_meter_catalog_change();
+}
+
+/* Could a lock of this type forbid sleeping? */
 static inline bool
 ResGroupTracksLockType(LockTagType type)
 {
-	return type >= LOCKTAG_RELATION_EXTEND && type <= LOCKTAG_TUPLE;
+	return type == LOCKTAG_RELATION_EXTEND || type == LOCKTAG_TUPLE;
 }
 
 #endif							/* RESGROUP_H */

@@ -5,14 +5,16 @@
  *
  * A process is in one phase, which decides whether it may be made to wait.
  *
- * 	event					from				to
- * 	statement start			BETWEEN				LIGHT
- * 	snapshot				LIGHT				WORKING
- * 	statement end, error	any					BETWEEN
- * 	pre-commit				BETWEEN				COMMITTING
- * 	pre-commit				any other			COMMITTING_WITHIN
- * 	transaction end			COMMITTING			BETWEEN
- * 	transaction end			COMMITTING_WITHIN	WORKING
+ *	event					from				to
+ *	statement start			BETWEEN				LIGHT
+ *	snapshot, fetch			LIGHT				WORKING
+ *	LOCK or NOTIFY			LIGHT				WORKING
+ *	ROLLBACK, SET etc.		LIGHT, WORKING		CONTROL
+ *	statement end, error	any					BETWEEN
+ *	pre-commit				BETWEEN				COMMITTING
+ *	pre-commit				any other			COMMITTING_WITHIN
+ *	transaction end			COMMITTING			BETWEEN
+ *	transaction end			COMMITTING_WITHIN	WORKING
  *
  * Any phase that may wait goes to WAITING, and back.  Every process keeps its
  * phase, member or not, since it can join a group at any moment.
@@ -38,12 +40,18 @@ typedef enum ResGroupPhase
 	RESGROUP_PHASE_BETWEEN,
 
 	/*
-	 * A statement that has taken no snapshot.  It may be BEGIN or ROLLBACK,
-	 * for which a timeout is a trap, so it too waits only under a snapshot.
+	 * A statement that has taken no snapshot.  It may turn out to be of the
+	 * next kind, so it too waits only under a snapshot.
 	 */
 	RESGROUP_PHASE_LIGHT,
 
-	/* A statement that has.  Waits at any safe point. */
+	/*
+	 * A statement that controls the session or the groups.  Never waits: a
+	 * timeout in ROLLBACK or RESET would be a trap.
+	 */
+	RESGROUP_PHASE_CONTROL,
+
+	/* A statement at work.  Waits at any safe point. */
 	RESGROUP_PHASE_WORKING,
 
 	/*
@@ -65,6 +73,8 @@ extern PGDLLIMPORT bool ResGroupSessionActive;
 /* out-of-line parts of the hooks */
 extern void resgroup_session_start_statement(void);
 extern void resgroup_session_end_statement(void);
+extern void resgroup_session_statement_error(void);
+extern void resgroup_session_utility(Node *statement);
 extern void resgroup_session_snapshot(void);
 extern void resgroup_session_end_xact(void);
 
@@ -88,6 +98,22 @@ ResGroupAtSnapshot(void)
 		resgroup_session_snapshot();
 }
 
+/* Called before rows are fetched, which can be under an earlier snapshot. */
+static inline void
+ResGroupAtFetch(void)
+{
+	if (unlikely(MyResGroupPhase == RESGROUP_PHASE_LIGHT))
+		ResGroupAtSnapshot();
+}
+
+/* Called before a client's utility statement takes a snapshot, if it does. */
+static inline void
+ResGroupAtUtility(Node *statement)
+{
+	if (unlikely(ResGroupSessionActive))
+		resgroup_session_utility(statement);
+}
+
 /* Called while statement_timeout still applies; may be repeated. */
 static inline void
 ResGroupAtStatementEnd(void)
@@ -100,6 +126,8 @@ ResGroupAtStatementEnd(void)
 static inline void
 ResGroupAtStatementError(void)
 {
+	if (ResGroupSessionActive)
+		resgroup_session_statement_error();
 	MyResGroupPhase = RESGROUP_PHASE_BETWEEN;
 }
 

@@ -16,7 +16,7 @@ use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 our @EXPORT = qw(start_node spawn finish await await_event signal_session
   seconds takes_at_least takes_about at_best_below uses_workers insert_pages
-  group_stat process_cpu_seconds);
+  group_stat process_cpu_seconds start_sleeper occupy release replace_limits);
 
 my $sessions = 0;
 
@@ -104,6 +104,40 @@ sub signal_session
 		'postgres',
 		"SELECT pg_${how}_backend(pid) FROM pg_stat_activity
 		 WHERE application_name = '$session->{name}' AND leader_pid IS NULL");
+	return;
+}
+
+# Run a script until it sleeps for the dirty rate limit.
+sub start_sleeper
+{
+	my @arguments = @_;
+	my $session = spawn(@arguments);
+	await_event($session, 'ResourceGroupDirty');
+	return $session;
+}
+
+# Hold a place in a group, as only a running statement can, until released.
+sub occupy
+{
+	my ($node, $group, $options) = @_;
+	my $session = spawn($node, "SET edb_resource_group = $group; SELECT pg_sleep(3600)", $options);
+	await_event($session, 'PgSleep');
+	return $session;
+}
+
+sub release
+{
+	my @sessions = @_;
+	signal_session($_, 'terminate') for @sessions;
+	finish($_) for @sessions;
+	return;
+}
+
+# Give the group "g" these limits and no others, and no debts.
+sub replace_limits
+{
+	my ($node, $limits) = @_;
+	$node->safe_psql('postgres', "ALTER RESOURCE GROUP g RESET ALL; ALTER RESOURCE GROUP g SET $limits");
 	return;
 }
 

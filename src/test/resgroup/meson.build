@@ -1,7 +1,7 @@
 # Copyright (c) 2027, Sluice contributors
 
 test_install_libs += shared_module('test_resgroup',
-  files('test_bucket.c', 'test_replay.c', 'test_safepoint.c', 'test_slots.c'),
+  files('test_account.c', 'test_bucket.c', 'test_replay.c', 'test_safepoint.c', 'test_slots.c'),
   include_directories: '../../backend/resgroup',
   kwargs: pg_test_mod_args,
 )

@@ -11,30 +11,13 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "common/pg_prng.h"
 #include "core/core_layer.h"
 #include "fmgr.h"
-#include "portability/instr_time.h"
+#include "test_property.h"
 
 #define CREDIT_NS		(50 * NS_PER_MS)
 #define NS_PER_YEAR		(NS_PER_S * 3600 * 24 * 365)
 #define MAX_WORKERS		64
-
-#define EXPECT(condition) \
-	do { \
-		if (!(condition)) \
-			elog(ERROR, "line %d, rate %g: %s", __LINE__, rate, #condition); \
-	} while (0)
-
-static pg_prng_state prng;
-
-static double
-random_magnitude(double low, double high)
-{
-	return low * pow(high / low, pg_prng_double(&prng));
-}
 
 static ResGroupAllowance
 new_allowance(double rate, int64 now_ns)

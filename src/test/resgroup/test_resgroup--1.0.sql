@@ -15,3 +15,9 @@ CREATE FUNCTION test_slots(OUT matches_catalog boolean, OUT refs integer,
     AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE FUNCTION test_log_record(data bytea) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_select(milliseconds integer) RETURNS boolean
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_lump(pages integer) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_account(seed bigint, rounds integer) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include <sys/select.h>
 #include <time.h>
 
 #include "access/relation.h"
@@ -63,6 +64,9 @@ test_debt_while(PG_FUNCTION_ARGS)
 	IN_STATE("page lock",
 			 LockPage(rel, 0, ExclusiveLock),
 			 UnlockPage(rel, 0, ExclusiveLock));
+	IN_STATE("frozen ids lock",
+			 LockDatabaseFrozenIds(ExclusiveLock),
+			 (void) 0);
 	IN_STATE("in-place lock",
 			 LockTuple(rel, &tid, InplaceUpdateTupleLock),
 			 UnlockTuple(rel, &tid, InplaceUpdateTupleLock));
@@ -107,6 +111,27 @@ test_usleep(PG_FUNCTION_ARGS)
 {
 	CHECK_FOR_INTERRUPTS();
 	pg_usleep(PG_GETARG_INT32(0));
+	PG_RETURN_VOID();
+}
+
+/* Wait as a careless extension does.  Returns false if a signal cut it short. */
+PG_FUNCTION_INFO_V1(test_select);
+Datum
+test_select(PG_FUNCTION_ARGS)
+{
+	int			ms = PG_GETARG_INT32(0);
+	struct timeval timeout = {.tv_sec = ms / 1000,.tv_usec = ms % 1000 * 1000};
+
+	CHECK_FOR_INTERRUPTS();
+	PG_RETURN_BOOL(select(0, NULL, NULL, NULL, &timeout) == 0);
+}
+
+/* Dirty this many pages, as far as the meter knows, all at once. */
+PG_FUNCTION_INFO_V1(test_lump);
+Datum
+test_lump(PG_FUNCTION_ARGS)
+{
+	ResGroupCharge(RESGROUP_DIRTY, (int64) PG_GETARG_INT32(0) * BLCKSZ);
 	PG_RETURN_VOID();
 }
 

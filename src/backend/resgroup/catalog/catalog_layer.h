@@ -29,6 +29,7 @@ extern void resgroup_ddl_xact_note(const ResGroupRow *row, bool created);
 extern bool resgroup_ddl_xact_committed_row(Oid groupid, ResGroupRow *row);
 
 /* resgroup_defaults.c */
+extern char *resgroup_defaults_of(Oid databaseid, Oid roleid);
 extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
 extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *name);
@@ -42,7 +43,8 @@ typedef enum ResGroupLoadResult
 	RESGROUP_NO_SLOT,
 } ResGroupLoadResult;
 
-extern ResGroupLoadResult resgroup_load(Oid groupid, ResGroupHandle *group);
+extern ResGroupLoadResult resgroup_load(Oid groupid, bool may_read, ResGroupHandle *group);
+extern void resgroup_load_all(void);
 extern void resgroup_load_again(Oid groupid);
 
 /* resgroup_parse.c */

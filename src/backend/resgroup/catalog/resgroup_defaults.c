@@ -25,6 +25,7 @@
 #include "resgroup/resgroup_guc.h"
 #include "utils/acl.h"
 #include "utils/array.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 /* How many defaults an error lists for the client; the log gets them all */
@@ -39,30 +40,75 @@ typedef struct StoredDefault
 /* Set while we store a default ourselves, on nobody's authority but ours */
 static bool storing_default = false;
 
-static bool
-config_names_group(ArrayType *config, const char *name)
+/* The group that a row of pg_db_role_setting names, or NULL */
+static char *
+group_named_by(Relation catalog, HeapTuple tuple)
 {
+	bool		isnull;
+	Datum		config = heap_getattr(tuple, Anum_pg_db_role_setting_setconfig,
+									  RelationGetDescr(catalog), &isnull);
 	List	   *settings;
 	List	   *values;
 	ListCell   *setting;
 	ListCell   *value;
 
-	TransformGUCArray(config, &settings, &values);
+	if (isnull)
+		return NULL;
+	TransformGUCArray(DatumGetArrayTypeP(config), &settings, &values);
 	forboth(setting, settings, value, values)
 	{
 		if (strcmp(lfirst(setting), RESGROUP_SETTING) == 0)
 		{
 			truncate_identifier(lfirst(value), strlen(lfirst(value)), false);
-			return strcmp(lfirst(value), name) == 0;
+			return lfirst(value);
 		}
 	}
-	return false;
+	return NULL;
+}
+
+static char *
+stored_default_of(Oid databaseid, Oid roleid)
+{
+	Relation	catalog = table_open(DbRoleSettingRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple	tuple;
+	char	   *name;
+
+	ScanKeyInit(&keys[0], Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(databaseid));
+	ScanKeyInit(&keys[1], Anum_pg_db_role_setting_setrole, BTEqualStrategyNumber,
+				F_OIDEQ, ObjectIdGetDatum(roleid));
+	scan = systable_beginscan(catalog, DbRoleSettingDatidRolidIndexId, true,
+							  NULL, lengthof(keys), keys);
+	tuple = systable_getnext(scan);
+	name = HeapTupleIsValid(tuple) ? group_named_by(catalog, tuple) : NULL;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	return name;
+}
+
+/* The name of the group that such a login would be assigned to; may be empty */
+char *
+resgroup_defaults_of(Oid databaseid, Oid roleid)
+{
+	NameData	file_group;
+	char	   *name;
+
+	if ((name = stored_default_of(databaseid, roleid)) != NULL ||
+		(name = stored_default_of(InvalidOid, roleid)) != NULL ||
+		(name = stored_default_of(databaseid, InvalidOid)) != NULL ||
+		(name = stored_default_of(InvalidOid, InvalidOid)) != NULL)
+		return name;
+	resgroup_file_read(&file_group);
+	return pstrdup(NameStr(file_group));
 }
 
 static List *
 find_defaults(const char *name)
 {
-	Relation	catalog = table_open(DbRoleSettingRelationId, RowExclusiveLock);
+	Relation	catalog = table_open(DbRoleSettingRelationId, AccessShareLock);
 	SysScanDesc scan;
 	HeapTuple	tuple;
 	List	   *defaults = NIL;
@@ -72,11 +118,9 @@ find_defaults(const char *name)
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		Form_pg_db_role_setting form = (Form_pg_db_role_setting) GETSTRUCT(tuple);
-		bool		isnull;
-		Datum		config = heap_getattr(tuple, Anum_pg_db_role_setting_setconfig,
-										  RelationGetDescr(catalog), &isnull);
+		char	   *named = group_named_by(catalog, tuple);
 
-		if (!isnull && config_names_group(DatumGetArrayTypeP(config), name))
+		if (named != NULL && strcmp(named, name) == 0)
 		{
 			StoredDefault *stored = palloc_object(StoredDefault);
 
@@ -86,7 +130,7 @@ find_defaults(const char *name)
 		}
 	}
 	systable_endscan(scan);
-	table_close(catalog, NoLock);
+	table_close(catalog, AccessShareLock);
 
 	return defaults;
 }

@@ -11,9 +11,17 @@
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
 #include "catalog_layer.h"
 #include "utils/injection_point.h"
+
+static void
+report_unknown_options(const ResGroupRow *row)
+{
+	if (row->has_unknown_options)
+		ereport(LOG,
+				errmsg("ignoring unrecognized options of resource group \"%s\"",
+					   NameStr(row->name)));
+}
 
 /*
  * Read a group's committed row and take ResourceGroupLock exclusively.  A
@@ -27,10 +35,8 @@ read_row_and_lock(Oid groupid, ResGroupRow *row)
 		uint64		generation = pg_atomic_read_membarrier_u64(&ResGroupCtl->catalog_generation);
 		bool		found = resgroup_ddl_xact_committed_row(groupid, row);
 
-		if (found && row->has_unknown_options)
-			ereport(LOG,
-					errmsg("ignoring unrecognized options of resource group \"%s\"",
-						   NameStr(row->name)));
+		if (found)
+			report_unknown_options(row);
 		INJECTION_POINT("resgroup-row-read", NULL);
 
 		LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
@@ -41,9 +47,9 @@ read_row_and_lock(Oid groupid, ResGroupRow *row)
 	}
 }
 
-/* Take a reference to a group's slot, loading it if need be. */
+/* Take a reference to a group's slot, loading it if need be and allowed. */
 ResGroupLoadResult
-resgroup_load(Oid groupid, ResGroupHandle *group)
+resgroup_load(Oid groupid, bool may_read, ResGroupHandle *group)
 {
 	ResGroupSlot *slot;
 	bool		found = true;
@@ -51,8 +57,7 @@ resgroup_load(Oid groupid, ResGroupHandle *group)
 	LWLockAcquire(ResourceGroupLock, LW_SHARED);
 	slot = resgroup_slot_find(groupid);
 
-	/* A starting parallel worker could not see what its leader sees. */
-	if (InitializingParallelWorker)
+	if (!may_read)
 		found = (slot != NULL);
 	else if (slot == NULL || slot->stale)
 	{
@@ -71,6 +76,37 @@ resgroup_load(Oid groupid, ResGroupHandle *group)
 	if (!found)
 		return RESGROUP_MISSING;
 	return slot ? RESGROUP_LOADED : RESGROUP_NO_SLOT;
+}
+
+/*
+ * The first login gives every group a slot, as far as there is room, so that a
+ * running statement can be put in one by name.  Later groups get theirs when
+ * they are published.
+ */
+void
+resgroup_load_all(void)
+{
+	while (!ResGroupCtl->all_loaded)
+	{
+		uint64		generation = pg_atomic_read_membarrier_u64(&ResGroupCtl->catalog_generation);
+		List	   *rows = resgroup_catalog_all();
+
+		foreach_ptr(ResGroupRow, row, rows)
+			report_unknown_options(row);
+
+		LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
+		if (generation == pg_atomic_read_u64(&ResGroupCtl->catalog_generation))
+		{
+			foreach_ptr(ResGroupRow, row, rows)
+			{
+				if (resgroup_slot_any_free() && resgroup_slot_find(row->groupid) == NULL)
+					resgroup_slot_allocate(row);
+			}
+			ResGroupCtl->all_loaded = true;
+		}
+		LWLockRelease(ResourceGroupLock);
+		list_free_deep(rows);
+	}
 }
 
 /* Reload a stale slot. */

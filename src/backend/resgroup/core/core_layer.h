@@ -103,6 +103,61 @@ extern int64 resgroup_bucket_wait_ns(const ResGroupAllowance *allowance,
 extern void resgroup_bucket_set_rate(ResGroupAllowance *allowance, int64 drawn,
 									 double units_per_s, int64 now_ns);
 
+/* resgroup_account.c */
+typedef struct ResGroupTerms
+{
+	int64		credit_ns;		/* saved credit, in time's worth of the limit */
+	int64		min_step;		/* a step is the credit, or at least this */
+	int64		overlooked;		/* abandoned debt that costs joiners no dues */
+	bool		evens_head_start;	/* see resgroup_bucket_give_way() */
+} ResGroupTerms;
+
+typedef struct ResGroupClaim
+{
+	int64		amount;
+	int64		due;
+} ResGroupClaim;
+
+/* All but "arrears" and "tolerated" are running totals. */
+typedef struct ResGroupAccount
+{
+	const ResGroupTerms *terms;
+	uint32		epoch;			/* counts the times that debts were forgiven */
+	ResGroupAllowance allowance;
+	int64		drawn;
+	int64		arrears;		/* outstanding, other than installments */
+	int64		arrears_repaid;
+	int64		last_due;		/* of any claim */
+	int64		installments;
+	int64		installments_repaid;
+	ResGroupClaim abandoned;
+	int64		tolerated;		/* the largest lump in "abandoned" */
+} ResGroupAccount;
+
+typedef struct ResGroupTab
+{
+	uint32		epoch;
+	int64		ticket;			/* the latest */
+	int64		unpaid;			/* our own part of what is ahead of it */
+	int64		head_start;		/* saved credit that this transaction took */
+	ResGroupClaim claim;
+	int64		installment;	/* what is left of the present one */
+	int64		installment_due;
+	int64		dues;
+} ResGroupTab;
+
+extern void resgroup_account_set_rate(ResGroupAccount *account, double units_per_s, int64 now_ns);
+extern void resgroup_account_join(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
+extern int64 resgroup_account_draw(ResGroupAccount *account, ResGroupTab *tab,
+								   int64 amount, int64 now_ns);
+extern void resgroup_account_refund(ResGroupAccount *account, ResGroupTab *tab,
+									int64 amount, int64 now_ns);
+extern int64 resgroup_account_owed(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
+extern int64 resgroup_account_wait_ns(ResGroupAccount *account, ResGroupTab *tab,
+									  int64 keep, int64 now_ns);
+extern void resgroup_account_step_aside(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
+extern void resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
+
 /* resgroup_interrupt.c */
 #define RESGROUP_TICK_SIGNAL SIGVTALRM	/* which upstream does not use */
 
@@ -110,6 +165,7 @@ typedef enum ResGroupRequest
 {
 	RESGROUP_REQUEST_TICK,		/* look at the CPU clock and at the group */
 	RESGROUP_REQUEST_SLEEP,		/* pay a debt, at the next safe point */
+	RESGROUP_REQUEST_PLACE,		/* get a place, at the next safe point */
 	RESGROUP_REQUEST_TIMER,		/* arm the timer, once a statement runs */
 	RESGROUP_REQUEST_RELOAD,	/* the configuration file names another group */
 	RESGROUP_NUM_REQUESTS
@@ -118,6 +174,7 @@ typedef enum ResGroupRequest
 extern PGDLLIMPORT volatile sig_atomic_t ResGroupRequests[RESGROUP_NUM_REQUESTS];
 
 extern void resgroup_interrupt_request(ResGroupRequest request);
+extern void resgroup_interrupt_note(ResGroupRequest request);
 extern bool resgroup_interrupt_take(ResGroupRequest request);
 extern void resgroup_interrupt_retry(void);
 extern void resgroup_interrupt_served(void);

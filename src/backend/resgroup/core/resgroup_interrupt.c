@@ -38,6 +38,14 @@ resgroup_interrupt_request(ResGroupRequest request)
 	resgroup_interrupt_retry();
 }
 
+/* The same from within the interrupt, which must not raise itself again */
+void
+resgroup_interrupt_note(ResGroupRequest request)
+{
+	ResGroupRequests[request] = true;
+	ResGroupInterruptPending = true;
+}
+
 /* Withdraw a request, and say whether it stood. */
 bool
 resgroup_interrupt_take(ResGroupRequest request)

@@ -1,12 +1,15 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_cpu.c
- *	  The process's CPU clock, and the timer that makes us look at it.
+ *	  The process's CPU clock, and the timers that make us look at it.
  *
- * Timers on the CPU clock fire only on the kernel's tick, which is too coarse,
- * so this one runs on the monotonic clock.  It fires once and is armed again by
- * the interrupt that it raises; a process that is idle or blocked serves no
- * interrupts, and so takes no further signals.
+ * A signal cuts short a sleep or a select() that extensions may not expect to be
+ * interrupted.  So as a rule the timer runs on the CPU clock, and fires only
+ * while the process computes.  That is no finer than the kernel's tick, so a
+ * member that is being held back uses a second timer, on the monotonic clock.
+ *
+ * Either fires once and is armed again by the interrupt that it raises.  A
+ * process that is idle or blocked serves none, and so takes no further signals.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -21,71 +24,108 @@
 
 #include "enforce_layer.h"
 #include "resgroup/resgroup_timer.h"
-#include "utils/wait_event.h"
 
-static timer_t timer;
-static volatile sig_atomic_t timer_armed = false;
-
-/* CPU time accounted for; a new process's clock starts at zero */
-static int64 sampled_us = 0;
+static timer_t coarse_timer;
+static timer_t fine_timer;
+static timer_t * armed_timer = NULL;
 
 static void
 tick_handler(SIGNAL_ARGS)
 {
-	timer_armed = false;
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
-
-	/* Have an idle backend report its last slice now. */
-	if (*my_wait_event_info == WAIT_EVENT_CLIENT_READ)
-		SetLatch(MyLatch);
 }
 
-void
-resgroup_cpu_attach(void)
+static void
+create_timer(clockid_t clock, timer_t * timer)
 {
 	struct sigevent event = {
 		.sigev_notify = SIGEV_SIGNAL,
 		.sigev_signo = RESGROUP_TICK_SIGNAL,
 	};
 
-	if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
+	if (timer_create(clock, &event, timer) != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 				errmsg("could not create resource group timer: %m"));
+}
+
+void
+resgroup_cpu_attach(void)
+{
+	/* A timer on the process's clock would make that clock coarse too. */
+	create_timer(CLOCK_THREAD_CPUTIME_ID, &coarse_timer);
+	create_timer(CLOCK_MONOTONIC, &fine_timer);
 	pqsignal(RESGROUP_TICK_SIGNAL, tick_handler);
 }
 
-/* User and system time used since the last call */
+/* Count the CPU time used since the last call, and return it. */
 int64
 resgroup_cpu_sample_us(void)
 {
-	int64		previous_us = sampled_us;
-	struct timespec cpu_time;
+	int64		used_us = resgroup_proc_cpu_us(MyResGroupProc) -
+		pg_atomic_read_u64(&MyResGroupProc->used[RESGROUP_CPU]);
 
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu_time);
-	sampled_us = cpu_time.tv_sec * USECS_PER_SEC + cpu_time.tv_nsec / NS_PER_US;
-	return sampled_us - previous_us;
+	resgroup_usage_count(RESGROUP_CPU, used_us);
+	return used_us;
 }
 
-/* Tick once after a delay; zero disarms the timer. */
-void
-resgroup_cpu_arm(int64 delay_us)
+static void
+set_timer(timer_t * timer, int64 delay_us)
 {
 	struct itimerspec setting = {
 		.it_value.tv_sec = delay_us / USECS_PER_SEC,
 		.it_value.tv_nsec = delay_us % USECS_PER_SEC * NS_PER_US,
 	};
 
-	timer_armed = (delay_us > 0);
-	timer_settime(timer, 0, &setting, NULL);
+	timer_settime(*timer, 0, &setting, NULL);
+}
+
+/* Tick once after a delay; zero disarms. */
+void
+resgroup_cpu_arm(int64 delay_us, bool fine)
+{
+	timer_t    *timer = delay_us == 0 ? NULL : fine ? &fine_timer : &coarse_timer;
+
+	if (armed_timer != NULL && armed_timer != timer)
+		set_timer(armed_timer, 0);
+	if (timer != NULL)
+		set_timer(timer, delay_us);
+	armed_timer = timer;
 }
 
 /* Called by pg_usleep(), which a signal would cut short. */
 void
 ResGroupQuietTimer(void)
 {
-	if (!timer_armed)
+	if (armed_timer != &fine_timer)
 		return;
-	resgroup_cpu_arm(0);
+	resgroup_cpu_arm(0, false);
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
+}
+
+/*
+ * Called by an I/O worker before it serves a process.  The CPU time since the
+ * last call, falling asleep included, goes to the process that it served then,
+ * which charges it as its own.
+ */
+void
+ResGroupAccountIo(ProcNumber owner)
+{
+	static ResGroupProc *served = NULL;
+	static int64 since_ns;
+	ResGroupProc *next = NULL;
+	struct timespec cpu_time;
+	int64		cpu_ns;
+
+	if (OidIsValid(ResGroupProcs[owner].group.groupid))
+		next = &ResGroupProcs[owner];
+	if (served == NULL && next == NULL)
+		return;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu_time);
+	cpu_ns = cpu_time.tv_sec * NS_PER_S + cpu_time.tv_nsec;
+	if (served != NULL)
+		pg_atomic_fetch_add_u64(&served->io_cpu_ns, cpu_ns - since_ns);
+	served = next;
+	since_ns = cpu_ns;
 }

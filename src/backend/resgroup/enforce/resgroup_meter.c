@@ -1,12 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_meter.c
- *	  Drawing this process's use of resources from its group's allowance.
+ *	  Drawing this process's use of resources from its group's accounts.
  *
  * ResGroupCharge() only lowers a local balance.  When that runs out we draw the
- * shortfall and a little more from the group, and ask for a sleep if the ticket
- * is not yet paid.  What is left at transaction end goes back, so idle members
- * hold nothing.
+ * shortfall and one turn more, and ask for a sleep if the group cannot afford it.
+ * What is left of a turn serves the next transaction, so a member that is below
+ * its limits seldom touches shared memory.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -19,24 +19,11 @@
 #include "enforce_layer.h"
 
 /*
- * Saved credit, in time's worth of the limit.  It makes up for late wake-ups
- * and I/O stalls.  CPU gets less, because neighbours feel a burst directly.
- */
-#define CREDIT_NS			(50 * NS_PER_MS)
-#define CPU_CREDIT_NS		(10 * NS_PER_MS)
-
-/*
  * How much is drawn ahead of need: members then take turns of this length.
  * The cap keeps the statistics fresh.
  */
 #define TURN_NS				(1 * NS_PER_MS)
 #define MAX_TURN_BYTES		(256 * 1024)
-
-/*
- * A transaction that follows one this small pays as much in advance, so that
- * it sleeps before it takes locks.  Below the credit, or a refund is lost.
- */
-#define MAX_ADVANCE_NS		(CREDIT_NS / 2)
 
 /*
  * CPU time between looks at the clock.  The upper bound is how long a member
@@ -46,42 +33,78 @@
 #define CPU_SLICE_NS		(4 * NS_PER_MS) /* of the limit */
 #define MIN_CPU_SLICE_US	100
 #define MAX_CPU_SLICE_US	250
-#define RELAXED_CPU_SLICE_US 100000
+#define RELAXED_CPU_SLICE_US 50000
 
-/*
- * A joiner waits for what earlier members left unpaid, or reconnecting would
- * shed debt.  So much is overlooked, lest every small debt stop readers too.
- */
-#define OVERLOOKED_DEBT		(1024 * 1024)
+/* How long after its last debt a member counts as held back by the CPU limit */
+#define PRESSED_NS			(100 * NS_PER_MS)
+
+/* A debt this small, such as a commit record, waits for the next like it. */
+#define NEGLIGIBLE_BYTES	1024
+
+/* Enough to finish a small change of the catalogs */
+#define CATALOG_GRACE_CPU_US 5000
+#define CATALOG_GRACE_BYTES (16 * BLCKSZ)
+
+/* What an administrator may use uncharged, and how long that takes to regain */
+#define FREE_CPU_US			50000
+#define FREE_BYTES			(2 * 1024 * 1024)
+#define FREE_REFILL_NS		(10 * NS_PER_S)
 
 typedef struct Meter
 {
-	ResGroupAllowance allowance;	/* copy of the slot's */
+	ResGroupTab tab;
 	int64		counted_balance;	/* the balance when use was last counted */
-	int64		ticket;			/* of our latest draw */
-	int64		spare;			/* the group's credit after that draw */
-	int64		head_start;		/* saved credit that this transaction took */
-	int64		grace;			/* may be used and paid for next transaction */
-	int64		xact_use;
-	int64		previous_xact_use;
+	int64		grace;			/* may be used, and paid for next transaction */
+	int64		free;			/* may be used, and is not charged */
 } Meter;
 
 int64		ResGroupBalance[RESGROUP_NUM_RATES];
 
+/* Has anything happened that the start or end of a transaction must see to? */
+bool		ResGroupMeterUnsettled = false;
+
 static Meter meters[RESGROUP_NUM_RATES];
 
-/* The group that the meters describe: ours, or the last one we were in */
-static ResGroupHandle metered;
-static uint32 metered_version;
-static bool metering = false;
-static bool any_limited = false;
+/* Sets of rates: those with a limit, and those whose debt we are to sleep off */
+static uint32 limited_rates = 0;
+static uint32 due_rates = 0;
 
-static bool
-is_limited(ResGroupResource rate)
+static uint32 slot_version;
+static int64 cpu_credit_us;		/* the group's, after our last draw */
+static int64 cpu_slice_us;
+static int64 pressed_until_ns;
+static bool had_catalog_grace = false;
+
+#define is_limited(rate) ((limited_rates & (1 << (rate))) != 0)
+
+static ResGroupAccount *
+lock_account(ResGroupResource rate)
 {
-	return resgroup_bucket_is_limited(&meters[rate].allowance);
+	SpinLockAcquire(&MyResGroup.slot->rates[rate].mutex);
+	return &MyResGroup.slot->rates[rate].account;
 }
 
+static void
+unlock_account(ResGroupResource rate)
+{
+	SpinLockRelease(&MyResGroup.slot->rates[rate].mutex);
+}
+
+/* CPU has no balance: it is counted and charged as it is sampled. */
+static inline void
+count_use(void)
+{
+	for (int rate = RESGROUP_CPU + 1; rate < RESGROUP_NUM_RATES; rate++)
+	{
+		if (meters[rate].counted_balance != ResGroupBalance[rate])
+		{
+			resgroup_usage_count(rate, meters[rate].counted_balance - ResGroupBalance[rate]);
+			meters[rate].counted_balance = ResGroupBalance[rate];
+		}
+	}
+}
+
+/* The caller has counted the use so far. */
 static void
 set_balance(ResGroupResource rate, int64 balance)
 {
@@ -89,302 +112,369 @@ set_balance(ResGroupResource rate, int64 balance)
 }
 
 static void
-count_use(ResGroupResource rate, int64 now_ns)
+refund_balances(int64 now_ns)
 {
-	Meter	   *meter = &meters[rate];
-	int64		use = meter->counted_balance - ResGroupBalance[rate];
-
-	if (use == 0)
-		return;
-	meter->counted_balance = ResGroupBalance[rate];
-	meter->xact_use += use;
-	resgroup_usage_count(rate, use);
-	if (now_ns - MyResGroupProc->flushed_at_ns >= RESGROUP_FLUSH_NS)
-		resgroup_usage_flush(now_ns);
-}
-
-/* Add to the balance.  Returns true if the group is now in debt. */
-static bool
-draw(ResGroupResource rate, int64 amount, int64 now_ns)
-{
-	Meter	   *meter = &meters[rate];
-	pg_atomic_uint64 *shared = &metered.slot->drawn[rate];
-	int64		credit_ns = rate == RESGROUP_CPU ? CPU_CREDIT_NS : CREDIT_NS;
-	uint64		drawn;
-
-	count_use(rate, now_ns);
-	set_balance(rate, ResGroupBalance[rate] + amount);
-	if (!is_limited(rate))
-		return false;
-
-	drawn = pg_atomic_read_u64(shared);
-	do
-		meter->ticket = resgroup_bucket_draw(&meter->allowance, drawn, amount,
-											 credit_ns, now_ns);
-	while (!pg_atomic_compare_exchange_u64(shared, &drawn, meter->ticket));
-
-	meter->spare = resgroup_bucket_granted(&meter->allowance, now_ns) - meter->ticket;
-	return meter->spare < 0;
-}
-
-static void
-refund(ResGroupResource rate, int64 now_ns)
-{
-	int64		unused = ResGroupBalance[rate];
-
-	count_use(rate, now_ns);
-	if (unused <= 0)
-		return;
-
-	set_balance(rate, 0);
-	if (is_limited(rate))
+	count_use();
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
-		pg_atomic_fetch_sub_u64(&metered.slot->drawn[rate], unused);
-		meters[rate].ticket -= unused;
-	}
-}
-
-static void
-stop_metering(void)
-{
-	metering = any_limited = false;
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-		set_balance(rate, 0);
-}
-
-static void
-copy_allowances(void)
-{
-	ResGroupSlot *slot = metered.slot;
-
-	SpinLockAcquire(&slot->mutex);
-	metering = resgroup_handle_is_live(metered);
-	metered_version = pg_atomic_read_u32(&slot->version);
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-		meters[rate].allowance = slot->allowances[rate];
-	SpinLockRelease(&slot->mutex);
-
-	any_limited = false;
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-		any_limited |= is_limited(rate);
-	if (!metering)
-		stop_metering();
-}
-
-/* Adopt any change of the group.  now_ns must have been read before. */
-void
-resgroup_meter_sync(int64 now_ns)
-{
-	pg_read_barrier();
-	if (!metering || metered_version == pg_atomic_read_u32(&metered.slot->version))
-		return;
-
-	if (resgroup_handle_is_live(metered))
-	{
-		for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+		if (ResGroupBalance[rate] <= 0)
+			continue;
+		if (is_limited(rate))
 		{
-			refund(rate, now_ns);
-			meters[rate].grace = meters[rate].spare = meters[rate].head_start = 0;
+			resgroup_account_refund(lock_account(rate), &meters[rate].tab,
+									ResGroupBalance[rate], now_ns);
+			unlock_account(rate);
 		}
+		set_balance(rate, 0);
 	}
-	copy_allowances();
 }
 
-/* Start metering for MyResGroup.  Coming back to a group finds our tickets. */
+bool
+resgroup_meter_is_outdated(void)
+{
+	return OidIsValid(MyResGroup.groupid) &&
+		slot_version != pg_atomic_read_u32(&MyResGroup.slot->version);
+}
+
+static void
+read_limits(void)
+{
+	slot_version = pg_atomic_read_membarrier_u32(&MyResGroup.slot->version);
+	limited_rates = pg_atomic_read_membarrier_u32(&MyResGroup.slot->limited_rates);
+	if (!resgroup_handle_is_live(MyResGroup))
+		limited_rates = 0;
+}
+
+/* Adopt any change of the group.  A turn at the old limit may be far too long. */
+static void
+follow_group(int64 now_ns)
+{
+	if (!resgroup_meter_is_outdated())
+		return;
+	if (!resgroup_handle_is_live(MyResGroup))
+		limited_rates = 0;
+	refund_balances(now_ns);
+	read_limits();
+	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
+}
+
+static void
+flush_if_due(int64 now_ns)
+{
+	if (now_ns - MyResGroupProc->flushed_at_ns >= RESGROUP_FLUSH_NS)
+		resgroup_usage_flush(now_ns, false);
+}
+
+/* Start metering for MyResGroup. */
 void
 resgroup_meter_open(void)
 {
-	if (metered.groupid != MyResGroup.groupid || metered.slot != MyResGroup.slot)
-		memset(meters, 0, sizeof(meters));
-	metered = MyResGroup;
+	int64		now_ns = resgroup_now_ns();
 
+	memset(meters, 0, sizeof(meters));
+	memset(ResGroupBalance, 0, sizeof(ResGroupBalance));
+	read_limits();
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
-		int64		abandoned = pg_atomic_read_u64(&metered.slot->abandoned[rate]);
-
-		meters[rate].ticket = Max(meters[rate].ticket, abandoned - OVERLOOKED_DEBT);
-		set_balance(rate, 0);
+		if (!is_limited(rate))
+			continue;
+		resgroup_account_join(lock_account(rate), &meters[rate].tab, now_ns);
+		unlock_account(rate);
 	}
-	copy_allowances();
+	ResGroupMeterUnsettled = true;
 }
 
 void
 resgroup_meter_close(void)
 {
+	int64		now_ns = resgroup_now_ns();
+
 	resgroup_meter_charge_cpu();
-	resgroup_meter_end_xact();
-	for (int rate = 0; rate < RESGROUP_NUM_RATES && metering; rate++)
+	refund_balances(now_ns);
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
-		if (is_limited(rate) && meters[rate].ticket > 0)
-			pg_atomic_monotonic_advance_u64(&metered.slot->abandoned[rate],
-											meters[rate].ticket);
+		if (!is_limited(rate))
+			continue;
+		resgroup_account_leave(lock_account(rate), &meters[rate].tab, now_ns);
+		unlock_account(rate);
 	}
-	stop_metering();
+	limited_rates = due_rates = 0;
 }
 
-/* Draw a shortfall and one turn more.  Returns true if we should sleep. */
-static bool
-draw_turn(ResGroupResource rate, int64 shortfall, int64 now_ns)
+/* The group could not afford what we have just used. */
+static void
+fall_into_debt(ResGroupResource rate, int64 used)
 {
 	Meter	   *meter = &meters[rate];
-	int64		turn = resgroup_bucket_units_in(&meter->allowance, TURN_NS);
-	int64		credit = resgroup_bucket_units_in(&meter->allowance, CREDIT_NS);
-	int64		amount = shortfall + Min(turn, MAX_TURN_BYTES);
-	int64		previous_ticket = meter->ticket;
-	bool		in_debt;
-	int64		unpaid;
 
-	in_debt = draw(rate, amount, now_ns);
-	unpaid = Min(-meter->spare, meter->ticket - previous_ticket);
-	meter->ticket += resgroup_bucket_give_way(&meter->head_start, amount, unpaid, credit);
-	return in_debt;
-}
-
-/* Cover a negative balance.  Returns true if we should sleep. */
-static bool
-cover_shortfall(ResGroupResource rate, int64 now_ns)
-{
-	Meter	   *meter = &meters[rate];
-	int64		shortfall = -ResGroupBalance[rate];
-
-	if (meter->grace > 0 && shortfall <= meter->grace)
+	ResGroupMeterUnsettled = true;
+	if (used <= meter->grace)
 	{
-		meter->grace -= shortfall;
-		draw(rate, shortfall, now_ns);
+		meter->grace -= used;
+		return;
+	}
+	meter->grace = 0;
+	due_rates |= 1 << rate;
+	resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
+}
+
+static bool
+take_free(ResGroupResource rate, int64 used)
+{
+	if (used > meters[rate].free)
+	{
+		meters[rate].free = 0;
 		return false;
 	}
-
-	meter->grace = 0;
-	if (rate == RESGROUP_CPU)
-		return draw(rate, shortfall, now_ns);
-	if (!is_limited(rate))
-		return draw(rate, shortfall + MAX_TURN_BYTES, now_ns);
-	return draw_turn(rate, shortfall, now_ns);
+	meters[rate].free -= used;
+	return true;
 }
 
 /* The slow path of ResGroupCharge() */
 void
 resgroup_meter_refill(ResGroupResource rate)
 {
-	int64		now_ns = resgroup_now_ns();
+	int64		shortfall = -ResGroupBalance[rate];
+	int64		turn = MAX_TURN_BYTES;
+	int64		now_ns;
 
-	resgroup_meter_sync(now_ns);
-	if (!metering)
+	if (!OidIsValid(MyResGroup.groupid))
+	{
 		ResGroupBalance[rate] = PG_INT64_MAX;
-	else if (cover_shortfall(rate, now_ns))
-		resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
+		return;
+	}
+
+	now_ns = resgroup_now_ns();
+	follow_group(now_ns);
+	count_use();
+	flush_if_due(now_ns);
+
+	if (is_limited(rate) && take_free(rate, shortfall))
+		turn = 0;
+	else if (is_limited(rate))
+	{
+		ResGroupAccount *account = lock_account(rate);
+		int64		credit;
+
+		turn = Min(turn, resgroup_bucket_units_in(&account->allowance, TURN_NS));
+		credit = resgroup_account_draw(account, &meters[rate].tab, shortfall + turn, now_ns);
+		unlock_account(rate);
+
+		if (credit < 0)
+			fall_into_debt(rate, shortfall + turn);
+	}
+	set_balance(rate, turn);
 }
 
-/* Charge the CPU time since the last call.  Returns it if we should sleep. */
+/* Returns the time if the group could not afford it, and otherwise zero. */
+static int64
+charge_cpu(int64 used_us, int64 now_ns)
+{
+	ResGroupAccount *account;
+
+	cpu_credit_us = RELAXED_CPU_SLICE_US;
+	if (!is_limited(RESGROUP_CPU) || take_free(RESGROUP_CPU, used_us))
+		return 0;
+
+	account = lock_account(RESGROUP_CPU);
+	cpu_slice_us = resgroup_bucket_units_in(&account->allowance, CPU_SLICE_NS);
+	cpu_credit_us = resgroup_account_draw(account, &meters[RESGROUP_CPU].tab, used_us, now_ns);
+	unlock_account(RESGROUP_CPU);
+
+	cpu_slice_us = Max(MIN_CPU_SLICE_US, Min(cpu_slice_us, MAX_CPU_SLICE_US));
+	if (cpu_credit_us >= 0)
+		return 0;
+	pressed_until_ns = now_ns + PRESSED_NS;
+	fall_into_debt(RESGROUP_CPU, used_us);
+	return used_us;
+}
+
+/* Charge the CPU time since the last call.  Returns it if it is owed. */
 int64
 resgroup_meter_charge_cpu(void)
 {
 	int64		used_us = resgroup_cpu_sample_us();
 	int64		now_ns = resgroup_now_ns();
 
-	resgroup_meter_sync(now_ns);
-	if (!metering)
-		return 0;
-	ResGroupBalance[RESGROUP_CPU] -= used_us;
-	return cover_shortfall(RESGROUP_CPU, now_ns) ? Max(used_us, 1) : 0;
+	follow_group(now_ns);
+	flush_if_due(now_ns);
+	return charge_cpu(used_us, now_ns);
+}
+
+/* The same, now and then between statements, lest an idle member hoard anything */
+int64
+resgroup_meter_refresh(void)
+{
+	int64		used_us = resgroup_cpu_sample_us();
+	int64		now_ns = resgroup_now_ns();
+
+	follow_group(now_ns);
+	refund_balances(now_ns);
+	resgroup_usage_flush(now_ns, true);
+	return charge_cpu(used_us, now_ns);
+}
+
+/* Arm the timer for the next look at the CPU clock. */
+void
+resgroup_meter_arm_timer(void)
+{
+	if (!OidIsValid(MyResGroup.groupid))
+		resgroup_cpu_arm(0, false);
+	else if (!is_limited(RESGROUP_CPU))
+		resgroup_cpu_arm(RELAXED_CPU_SLICE_US, false);
+	else
+		resgroup_cpu_arm(Max(cpu_slice_us, Min(cpu_credit_us, RELAXED_CPU_SLICE_US)),
+						 resgroup_now_ns() < pressed_until_ns);
 }
 
 static int64
-limited_cpu_slice_us(void)
+full_free(ResGroupResource rate)
 {
-	int64		slice_us = resgroup_bucket_units_in(&meters[RESGROUP_CPU].allowance,
-													CPU_SLICE_NS);
-
-	return Max(MIN_CPU_SLICE_US, Min(slice_us, MAX_CPU_SLICE_US));
+	return rate == RESGROUP_CPU ? FREE_CPU_US : FREE_BYTES;
 }
 
-/* How long to run before charging CPU time again; 0 if in no group */
-int64
-resgroup_meter_cpu_slice_us(void)
+/* Top up what an administrator may use without waiting for the group. */
+void
+resgroup_meter_favour(bool in_full)
 {
-	if (!metering)
-		return 0;
-	if (!is_limited(RESGROUP_CPU))
-		return RELAXED_CPU_SLICE_US;
-	return Max(limited_cpu_slice_us(),
-			   Min(meters[RESGROUP_CPU].spare, RELAXED_CPU_SLICE_US));
+	static int64 topped_up_ns = 0;
+	int64		now_ns = resgroup_now_ns();
+	double		fraction = in_full ? 1 : (double) (now_ns - topped_up_ns) / FREE_REFILL_NS;
+
+	topped_up_ns = now_ns;
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+		meters[rate].free = Min(full_free(rate), meters[rate].free + fraction * full_free(rate));
 }
 
-/* Prepare for a transaction's work.  Returns true if we should sleep first. */
+static int64
+owed(ResGroupResource rate, int64 now_ns)
+{
+	int64		amount = resgroup_account_owed(lock_account(rate), &meters[rate].tab, now_ns);
+
+	unlock_account(rate);
+	return amount;
+}
+
+/* Returns true if there are debts to sleep off before a transaction's work. */
 bool
 resgroup_meter_start_xact(void)
 {
-	ResGroupResource unused;
-	int64		now_ns;
+	int64		now_ns = resgroup_now_ns();
 
-	if (!any_limited)
-		return false;
-	now_ns = resgroup_now_ns();
-	resgroup_meter_sync(now_ns);
-
-	for (int rate = 0; rate < RESGROUP_NUM_RATES && metering; rate++)
+	follow_group(now_ns);
+	ResGroupMeterUnsettled = false;
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
-		Meter	   *meter = &meters[rate];
-		int64		advance = meter->previous_xact_use;
+		int64		amount = is_limited(rate) ? owed(rate, now_ns) : 0;
 
-		if (!is_limited(rate))
-			continue;
-
-		/* CPU use is unknown here; let one slice, even a late one, pass. */
-		if (rate == RESGROUP_CPU)
-			meter->grace = limited_cpu_slice_us() * 3 / 2;
-		else if (advance > 0 &&
-				 advance <= resgroup_bucket_units_in(&meter->allowance, MAX_ADVANCE_NS))
-		{
-			draw(rate, advance, now_ns);
-			meter->grace = advance;
-		}
+		ResGroupMeterUnsettled |= (amount > 0);
+		if (meters[rate].free < full_free(rate) / 2 &&
+			amount > (rate == RESGROUP_CPU ? 0 : ResGroupBalance[rate] + NEGLIGIBLE_BYTES))
+			due_rates |= 1 << rate;
 	}
-	return resgroup_meter_wait_ns(now_ns, 0, &unused) > 0;
+
+	/*
+	 * Let one slice pass, even a late one: it is better to sleep with no
+	 * locks.
+	 */
+	if (now_ns < pressed_until_ns)
+	{
+		meters[RESGROUP_CPU].grace = cpu_slice_us * 3 / 2;
+		ResGroupMeterUnsettled = true;
+	}
+	return due_rates != 0;
 }
 
+/* Any debt is left for the start of the next transaction. */
 void
 resgroup_meter_end_xact(void)
 {
-	int64		now_ns = 0;
+	count_use();
+	if (likely(!ResGroupMeterUnsettled))
+		return;
 
-	for (int rate = 0; rate < RESGROUP_NUM_RATES && metering; rate++)
-	{
-		Meter	   *meter = &meters[rate];
-
-		if (meter->counted_balance != 0)
-		{
-			if (now_ns == 0)
-				now_ns = resgroup_now_ns();
-			resgroup_meter_sync(now_ns);
-			refund(rate, now_ns);
-		}
-		meter->previous_xact_use = meter->xact_use;
-		meter->xact_use = meter->grace = meter->head_start = 0;
-	}
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+		meters[rate].grace = meters[rate].tab.head_start = 0;
+	due_rates = 0;
+	had_catalog_grace = false;
 }
 
 /*
- * Time until all our tickets are paid, given a loan of loan_ns worth of each
- * limit.  If that is not zero, *rate is set to the slowest.
+ * Called before a catalog row is changed.  Often no lock guards it, and whoever
+ * changes it too before we commit gets "tuple concurrently updated".  So sleep
+ * now, and then not again for a while.
  */
+void
+resgroup_meter_catalog_change(void)
+{
+	if (had_catalog_grace || limited_rates == 0)
+		return;
+	CHECK_FOR_INTERRUPTS();
+
+	had_catalog_grace = ResGroupMeterUnsettled = true;
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+		meters[rate].grace = rate == RESGROUP_CPU ? CATALOG_GRACE_CPU_US : CATALOG_GRACE_BYTES;
+}
+
+/* A wait was cut short, and may not be taken up again soon. */
+void
+resgroup_meter_step_aside(void)
+{
+	int64		now_ns = resgroup_now_ns();
+
+	follow_group(now_ns);
+	refund_balances(now_ns);
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+	{
+		if (!is_limited(rate))
+			continue;
+		resgroup_account_step_aside(lock_account(rate), &meters[rate].tab, now_ns);
+		unlock_account(rate);
+	}
+}
+
 int64
-resgroup_meter_wait_ns(int64 now_ns, int64 loan_ns, ResGroupResource *rate)
+resgroup_meter_cpu_owed_us(void)
+{
+	return is_limited(RESGROUP_CPU) ? owed(RESGROUP_CPU, resgroup_now_ns()) : 0;
+}
+
+/* Time to wait before our debt of one rate may be down to "keep" */
+int64
+resgroup_meter_rate_wait_ns(ResGroupResource rate, int64 keep, int64 now_ns)
+{
+	int64		wait_ns;
+
+	follow_group(now_ns);
+	if (!is_limited(rate))
+		return 0;
+	wait_ns = resgroup_account_wait_ns(lock_account(rate), &meters[rate].tab, keep, now_ns);
+	unlock_account(rate);
+
+	if (rate == RESGROUP_CPU)
+		pressed_until_ns = now_ns + PRESSED_NS;
+	return wait_ns;
+}
+
+/* The same for all that is due.  If it is not zero, *slowest says for what. */
+int64
+resgroup_meter_wait_ns(int64 now_ns, ResGroupResource *slowest)
 {
 	int64		longest_ns = 0;
 
-	for (int i = 0; i < RESGROUP_NUM_RATES && metering; i++)
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
 		int64		wait_ns;
 
-		if (!is_limited(i))
+		if (!(due_rates & (1 << rate)))
 			continue;
-		wait_ns = resgroup_bucket_wait_ns(&meters[i].allowance, meters[i].ticket,
-										  now_ns) - loan_ns;
-		if (wait_ns > longest_ns)
+		wait_ns = resgroup_meter_rate_wait_ns(rate, 0, now_ns);
+		if (wait_ns == 0)
+			due_rates &= ~(1 << rate);
+		else if (wait_ns > longest_ns)
 		{
 			longest_ns = wait_ns;
-			*rate = i;
+			*slowest = rate;
 		}
 	}
 	return longest_ns;

@@ -16,12 +16,12 @@
 #include "catalog/pg_class_d.h"
 #include "catalog/pg_database_d.h"
 #include "enforce_layer.h"
-#include "storage/aio.h"
 #include "storage/ipc.h"
 
 /*
- * Locks that others take in passing and expect to get at once.  A process
- * holds one or two at a time; more than fit here would only go unprotected.
+ * Locks that others take in passing and expect to get at once.  Only a lock
+ * that is held for one bounded step may count; a loan covers the rest.  A
+ * process holds one or two at a time, and more than fit go unprotected.
  */
 #define MAX_BRIEF_LOCKS 8
 
@@ -36,8 +36,6 @@ lock_is_brief(const LOCALLOCK *locallock)
 	switch (tag->locktag_type)
 	{
 		case LOCKTAG_RELATION_EXTEND:
-		case LOCKTAG_DATABASE_FROZEN_IDS:
-		case LOCKTAG_PAGE:
 			return true;
 		case LOCKTAG_TUPLE:
 			/* only the locks of in-place updates */
@@ -74,7 +72,8 @@ resgroup_safepoint_in_command(void)
 {
 	if (proc_exit_inprogress || !IsNormalProcessingMode())
 		return false;
-	return AmBackgroundWorkerProcess() || IsCommandInProgress();
+	return IsCommandInProgress() || AmBackgroundWorkerProcess() ||
+		AmAutoVacuumWorkerProcess();
 }
 
 bool
@@ -82,7 +81,7 @@ resgroup_safepoint_reached(void)
 {
 	return INTERRUPTS_CAN_BE_PROCESSED() &&
 		resgroup_safepoint_in_command() &&
-		(IsTransactionState() || IsAbortedTransactionBlockState()) &&
+		IsTransactionState() &&
 		MyResGroupPhase != RESGROUP_PHASE_COMMITTING &&
 		MyResGroupPhase != RESGROUP_PHASE_COMMITTING_WITHIN &&
 		MyResGroupPhase != RESGROUP_PHASE_WAITING &&
@@ -102,7 +101,6 @@ resgroup_safepoint_assert(void)
 
 	Assert(resgroup_safepoint_reached());
 	Assert(MyProc->waitLock == NULL);
-	Assert(!pgaio_have_staged());
 
 	hash_seq_init(&status, GetLockMethodLocalHash());
 	while ((locallock = hash_seq_search(&status)) != NULL)

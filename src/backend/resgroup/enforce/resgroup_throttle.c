@@ -18,13 +18,18 @@
 #include "enforce_layer.h"
 #include "utils/snapmgr.h"
 
-/* How far ahead of its limits a member may run while it blocks an outsider */
-#define MAX_LOAN_NS (10 * NS_PER_S)
-
 /* Far more than BEGIN, COMMIT or SET takes */
-#define MAX_UNPAID_CPU_US 2000
+#define MAX_LIGHT_CPU_US 2000
 
-static int64 unpaid_cpu_us = 0;
+/* A statement that has used this much is no BEGIN, snapshot or not. */
+#define HEAVY_STATEMENT_CPU_US 200000
+
+/* CPU time used on credit outside the working phase, since we last paid */
+static int64 light_cpu_us = 0;
+static bool logging_in = true;
+
+/* The debt that a pause may leave */
+static int64 pause_keeps_us;
 
 /* Move to a group whose slot we hold a reference to, or to none.  Cannot fail. */
 void
@@ -38,57 +43,97 @@ resgroup_throttle_switch(ResGroupHandle group)
 	else if (!starting_up)
 		(void) resgroup_cpu_sample_us();
 	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
+	light_cpu_us = 0;
 
 	resgroup_usage_switch(group);
 	if (!OidIsValid(group.groupid))
+	{
+		resgroup_cpu_arm(0, false);
 		return;
+	}
 	MyResGroupProc->may_block_others = true;
-
-	/* Either we see a change of the limits, or its publisher sees us. */
-	pg_memory_barrier();
 	resgroup_meter_open();
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 }
 
-/* Is the process outside our group, and not held back by its own? */
-static bool
-deserves_loan(ProcNumber procno)
+/* May this process be made to sleep or to queue, here and now? */
+bool
+resgroup_throttle_may_wait(void)
 {
-	ResGroupHandle group = resgroup_proc_group(&ResGroupProcs[procno]);
-
-	if (!OidIsValid(group.groupid))
-		return true;
-	return group.groupid != MyResGroup.groupid &&
-		!resgroup_rates_in_debt(group.slot, resgroup_now_ns());
+	switch (MyResGroupPhase)
+	{
+		case RESGROUP_PHASE_WORKING:
+			return resgroup_safepoint_reached();
+		case RESGROUP_PHASE_BETWEEN:
+		case RESGROUP_PHASE_LIGHT:
+			return ActiveSnapshotSet() && resgroup_safepoint_reached();
+		case RESGROUP_PHASE_CONTROL:
+		case RESGROUP_PHASE_COMMITTING:
+		case RESGROUP_PHASE_COMMITTING_WITHIN:
+		case RESGROUP_PHASE_WAITING:
+			return false;
+	}
+	pg_unreachable();
 }
 
 static int64
 debt_remaining_ns(int64 now_ns, ResGroupResource *rate)
 {
-	int64		wait_ns;
+	int64		wait_ns = resgroup_meter_wait_ns(now_ns, rate);
 
-	resgroup_meter_sync(now_ns);
-	wait_ns = resgroup_meter_wait_ns(now_ns, 0, rate);
-	if (wait_ns > 0 && resgroup_locks_block_any(deserves_loan))
-		wait_ns = resgroup_meter_wait_ns(now_ns, MAX_LOAN_NS, rate);
-	return wait_ns;
+	return wait_ns > 0 && resgroup_loans_granted(now_ns) ? 0 : wait_ns;
 }
 
-/* Sleep until our tickets are paid or covered by a loan. */
+/* Sleep until what is due is paid, or we are given a loan. */
 void
 resgroup_throttle_pay(void)
 {
+	resgroup_safepoint_assert();
+	light_cpu_us = 0;
 	resgroup_wait(debt_remaining_ns);
 	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
-	unpaid_cpu_us = 0;
 }
 
-/* A stream of light statements must not escape the CPU limit. */
-static bool
-phase_should_sleep(void)
+static int64
+pause_remaining_ns(int64 now_ns, ResGroupResource *rate)
 {
-	return MyResGroupPhase == RESGROUP_PHASE_WORKING || ActiveSnapshotSet() ||
-		unpaid_cpu_us > MAX_UNPAID_CPU_US;
+	int64		wait_ns = resgroup_meter_rate_wait_ns(RESGROUP_CPU, pause_keeps_us, now_ns);
+
+	*rate = RESGROUP_CPU;
+	return wait_ns > 0 && resgroup_loans_granted(now_ns) ? 0 : wait_ns;
+}
+
+/*
+ * Statements that never sleep must not escape the CPU limit by their number.
+ * So now and then we pay for them, and for nothing else, just before a
+ * statement: its timeout has not started, and so it cannot fail for that.
+ */
+static void
+pay_for_light_statements(void)
+{
+	if (light_cpu_us <= MAX_LIGHT_CPU_US || !INTERRUPTS_CAN_BE_PROCESSED())
+		return;
+	pause_keeps_us = Max(resgroup_meter_cpu_owed_us() - light_cpu_us, 0);
+	light_cpu_us = 0;
+	resgroup_wait(pause_remaining_ns);
+}
+
+static void
+tick(int64 owed_us)
+{
+	/* Logging in is no statement, and must not hold up a first SET. */
+	if (owed_us == 0 || logging_in)
+		light_cpu_us = 0;
+	else if (MyResGroupPhase != RESGROUP_PHASE_WORKING)
+		light_cpu_us += owed_us;
+	logging_in &= !IsNormalProcessingMode();
+
+	if (MyResGroupPhase == RESGROUP_PHASE_LIGHT && light_cpu_us > HEAVY_STATEMENT_CPU_US)
+		MyResGroupPhase = RESGROUP_PHASE_WORKING;
+
+	if (resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_PASSED_ON)
+		resgroup_interrupt_note(RESGROUP_REQUEST_PLACE);
+	resgroup_interrupt_note(RESGROUP_REQUEST_TIMER);
 }
 
 /* Serve the requests that can be served now. */
@@ -97,17 +142,34 @@ resgroup_throttle_serve(void)
 {
 	if (resgroup_interrupt_take(RESGROUP_REQUEST_TICK))
 	{
-		int64		owed_us = resgroup_meter_charge_cpu();
-
-		unpaid_cpu_us = owed_us > 0 ? unpaid_cpu_us + owed_us : 0;
-		ResGroupRequests[RESGROUP_REQUEST_SLEEP] |= (owed_us > 0);
-		ResGroupRequests[RESGROUP_REQUEST_TIMER] = true;
+		tick(resgroup_meter_charge_cpu());
+		resgroup_wait_watch_workers();
 	}
 
-	if (ResGroupRequests[RESGROUP_REQUEST_SLEEP] && phase_should_sleep() &&
-		resgroup_safepoint_reached())
+	if (ResGroupRequests[RESGROUP_REQUEST_SLEEP] && resgroup_throttle_may_wait())
 		resgroup_throttle_pay();
 
 	if (resgroup_safepoint_in_command() && resgroup_interrupt_take(RESGROUP_REQUEST_TIMER))
-		resgroup_cpu_arm(resgroup_meter_cpu_slice_us());
+		resgroup_meter_arm_timer();
+}
+
+/* The same before a statement: one that fails in the parser serves none. */
+void
+resgroup_throttle_start_statement(bool refresh)
+{
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_TICK) || refresh)
+		tick(refresh ? resgroup_meter_refresh() : resgroup_meter_charge_cpu());
+	pay_for_light_statements();
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_TIMER))
+		resgroup_meter_arm_timer();
+}
+
+/* Charge a failed statement in its own phase, not in that of the next. */
+void
+resgroup_throttle_at_error(void)
+{
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_TICK))
+		tick(resgroup_meter_charge_cpu());
+	if (ResGroupMeterUnsettled)
+		resgroup_meter_step_aside();
 }

@@ -14,13 +14,63 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
+
 #include "access/parallel.h"
 #include "enforce_layer.h"
+#include "libpq/libpq.h"
 #include "storage/aio.h"
+#include "tcop/tcopprot.h"
 #include "utils/wait_event.h"
 
 /* Bounds the age of wait statistics, and of a decision not to lend. */
 #define MAX_NAP_NS (1 * NS_PER_S)
+
+/* A member that waits notices a lost client within this and one nap. */
+#define CLIENT_CHECK_NS (500 * NS_PER_MS)
+
+/* Nobody should hold a place, or locks, for a client that has gone. */
+static void
+check_client(int64 now_ns)
+{
+	static int64 checked_ns = 0;
+
+	if (now_ns - checked_ns < CLIENT_CHECK_NS)
+		return;
+	checked_ns = now_ns;
+
+	if (IsParallelWorker())
+	{
+		ResGroupProc *leader = &ResGroupProcs[ParallelLeaderProcNumber];
+
+		LWLockAcquire(ResourceGroupLock, LW_SHARED);
+		if (leader->pid != 0)
+			(void) kill(leader->pid, RESGROUP_TICK_SIGNAL);
+		LWLockRelease(ResourceGroupLock);
+		resgroup_proc_wake(leader);
+	}
+	else if (MyProcPort != NULL && whereToSendOutput == DestRemote)
+	{
+		if (!pq_check_connection())
+			ClientConnectionLost = InterruptPending = true;
+
+		/* That may have swallowed a wake-up. */
+		SetLatch(MyLatch);
+	}
+}
+
+/* Called at each tick: a leader checks its client for workers that sleep. */
+void
+resgroup_wait_watch_workers(void)
+{
+	static uint64 seen_ns = 0;
+	uint64		throttled_ns = pg_atomic_read_u64(&MyResGroupProc->workers_throttled_ns);
+
+	if (throttled_ns == seen_ns || !IsInParallelMode())
+		return;
+	seen_ns = throttled_ns;
+	check_client(resgroup_now_ns());
+}
 
 static void
 count_wait(ResGroupResource resource, bool is_new, int64 duration_ns)
@@ -56,6 +106,7 @@ wait_loop(ResGroupWaitCheck remaining_ns)
 		count_wait(resource, (int) resource != previous, now_ns - start_ns);
 		previous = resource;
 
+		check_client(now_ns);
 		CHECK_FOR_INTERRUPTS();
 	}
 }
@@ -72,7 +123,10 @@ resgroup_wait(ResGroupWaitCheck remaining_ns)
 
 	/* Others may be waiting for reads that we have not submitted yet. */
 	pgaio_submit_staged();
-	resgroup_safepoint_assert();
+
+	/* Either we see a reason not to wait, or whoever gives it sees us. */
+	MyResGroupProc->is_waiting = true;
+	pg_memory_barrier();
 
 	MyResGroupPhase = RESGROUP_PHASE_WAITING;
 	PG_TRY();
@@ -82,6 +136,7 @@ resgroup_wait(ResGroupWaitCheck remaining_ns)
 	PG_FINALLY();
 	{
 		MyResGroupPhase = outer_phase;
+		MyResGroupProc->is_waiting = false;
 		MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
 		pgstat_report_wait_start(outer_wait_event);
 

@@ -5,7 +5,8 @@
  *
  * There are two inputs.  The administrator *assigns* a group, by a role or
  * database default or else by the configuration file.  The session may *choose*
- * one, by SET or a connection option.  Whatever changes an input calls
+ * one, by SET or a connection option; that counts if it had the privilege to
+ * leave an assigned group, or has none.  Whatever changes an input calls
  * resgroup_membership_resolve(), which needs no catalog and cannot fail.
  *
  * A background worker starts with the inputs of the process that registered it.
@@ -20,6 +21,7 @@
 
 #include "access/parallel.h"
 #include "replication/logicalworker.h"
+#include "replication/walsender.h"
 #include "session_layer.h"
 #include "utils/builtins.h"
 
@@ -30,15 +32,16 @@ bool		ResGroupMembershipOutdated = false;
 int			ResGroupWorkerSlot = -1;
 
 static bool started = false;
+static bool suspended = false;
 static ResGroupMembership membership = {.source = PGC_S_FILE};
 
-/* The role or database default, until it has been looked up */
-static NameData default_name;
+/* The name that the assignment gives; its group may since have been renamed */
+static NameData assigned_name;
 
 /* What a worker falls back on when its own setting makes no choice */
 static ResGroupChoice inherited_choice;
 
-/* The server's own housekeeping and replication are never throttled. */
+/* The server's own housekeeping and replication follow no default or setting. */
 bool
 resgroup_membership_is_exempt(void)
 {
@@ -46,7 +49,7 @@ resgroup_membership_is_exempt(void)
 		return true;
 	if (AmBackgroundWorkerProcess())
 		return IsLogicalWorker();
-	return !AmRegularBackendProcess();
+	return !AmRegularBackendProcess() && !am_db_walsender;
 }
 
 void
@@ -54,10 +57,11 @@ resgroup_membership_resolve(void)
 {
 	ResGroupHandle group = membership.assigned;
 
-	if (membership.choice.made)
+	if (membership.choice.made &&
+		(membership.choice.overrides || !resgroup_handle_is_live(group)))
 		group = membership.choice.group;
 
-	if (!resgroup_handle_is_live(group))
+	if (suspended || !resgroup_handle_is_live(group))
 		group = RESGROUP_NO_HANDLE;
 	if (group.groupid != MyResGroup.groupid)
 		resgroup_throttle_switch(group);
@@ -71,6 +75,43 @@ resgroup_membership_choose(const ResGroupChoice *choice)
 	resgroup_membership_resolve();
 }
 
+void
+resgroup_membership_suspend(bool suspend)
+{
+	if (suspended == suspend)
+		return;
+	suspended = suspend;
+	resgroup_membership_resolve();
+}
+
+/* Assign an autovacuum worker, until its transaction ends. */
+void
+resgroup_membership_lend(ResGroupHandle group)
+{
+	Assert(AmAutoVacuumWorkerProcess());
+	membership.assigned = group;
+	resgroup_membership_resolve();
+}
+
+void
+resgroup_membership_end_xact(void)
+{
+	if (AmAutoVacuumWorkerProcess())
+		membership.assigned = RESGROUP_NO_HANDLE;
+	resgroup_membership_resolve();
+}
+
+/*
+ * A default that covers everybody covers superusers too, but must not keep one
+ * from looking at the server or from acting.
+ */
+bool
+resgroup_membership_is_favoured(void)
+{
+	return current_role_is_superuser && started && !membership.choice.made &&
+		membership.source <= PGC_S_DATABASE;
+}
+
 /* Called at login with each role and database default; the highest wins. */
 void
 resgroup_membership_offer_default(const char *name, GucSource source)
@@ -78,7 +119,7 @@ resgroup_membership_offer_default(const char *name, GucSource source)
 	if (source < membership.source)
 		return;
 	membership.source = source;
-	namestrcpy(&default_name, name);
+	namestrcpy(&assigned_name, name);
 }
 
 /* Called while this process registers a background or parallel worker. */
@@ -95,7 +136,7 @@ static void
 take_over(ResGroupHandle *group)
 {
 	if (OidIsValid(group->groupid))
-		resgroup_references_take(group->groupid, group);
+		resgroup_references_take(group->groupid, !IsParallelWorker(), group);
 }
 
 /* Returns false if this process is to follow defaults of its own. */
@@ -124,7 +165,10 @@ resgroup_membership_start(Snapshot snapshot)
 {
 	started = true;
 	if (inherit())
+	{
+		ResGroupAtConfigReload();
 		return true;
+	}
 	resgroup_membership_look_up(snapshot);
 	return false;
 }
@@ -145,12 +189,47 @@ ResGroupAtConfigReload(void)
 		resgroup_interrupt_request(RESGROUP_REQUEST_RELOAD);
 }
 
-/* Until the new name is looked up we stay put, lest a reload free a member. */
-void
-resgroup_membership_notice_file(void)
+/* A reload repeats the file's name, which on a standby RENAME can outdate. */
+static bool
+is_assigned_by(const NameData *name)
 {
-	if (file_changed())
-		ResGroupSessionActive = ResGroupMembershipOutdated = true;
+	return strcmp(NameStr(*name), NameStr(assigned_name)) == 0 &&
+		resgroup_handle_is_live(membership.assigned);
+}
+
+static void
+assign(const NameData *name, ResGroupHandle group, uint32 file_version)
+{
+	assigned_name = *name;
+	membership.assigned = group;
+	membership.file_version = file_version;
+	ResGroupMembershipOutdated = false;
+	resgroup_membership_resolve();
+}
+
+/*
+ * Follow a reload without reading the catalog, which a running statement must
+ * not do.  If the group has no slot we stay put until the next snapshot.
+ * Returns true if we have changed groups.
+ */
+bool
+resgroup_membership_follow_file(void)
+{
+	Oid			old_groupid = MyResGroup.groupid;
+	ResGroupHandle group = RESGROUP_NO_HANDLE;
+	NameData	name;
+	uint32		file_version = resgroup_file_read(&name);
+
+	ResGroupSessionActive = ResGroupMembershipOutdated = true;
+	if (is_assigned_by(&name))
+		group = membership.assigned;
+	else if (NameStr(name)[0] != '\0' &&
+			 resgroup_references_take(resgroup_slot_find_name(NameStr(name)),
+									  false, &group) != RESGROUP_LOADED)
+		return false;
+
+	assign(&name, group, file_version);
+	return MyResGroup.groupid != old_groupid;
 }
 
 /*
@@ -160,14 +239,19 @@ resgroup_membership_notice_file(void)
 void
 resgroup_membership_look_up(Snapshot snapshot)
 {
-	NameData	name = default_name;
+	NameData	name = assigned_name;
 	uint32		file_version = membership.source == PGC_S_FILE ? resgroup_file_read(&name) : 0;
 
-	membership.assigned = resgroup_references_take_name(NameStr(name), snapshot, WARNING,
-														superuser() ? WARNING : ERROR);
-	membership.file_version = file_version;
-	ResGroupMembershipOutdated = false;
-	resgroup_membership_resolve();
+	assign(&name,
+		   resgroup_references_take_name(NameStr(name), snapshot, WARNING,
+										 superuser() ? WARNING : ERROR),
+		   file_version);
+}
+
+GucSource
+resgroup_membership_source(void)
+{
+	return membership.source;
 }
 
 /* The group this session is assigned to, unless that has been dropped */

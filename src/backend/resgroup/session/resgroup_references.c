@@ -59,7 +59,7 @@ attach(void)
 
 /* Refer to a group's slot, at least until the transaction ends. */
 ResGroupLoadResult
-resgroup_references_take(Oid groupid, ResGroupHandle *group)
+resgroup_references_take(Oid groupid, bool may_read, ResGroupHandle *group)
 {
 	MemoryContext oldcontext;
 	ResGroupHandle *new_reference;
@@ -83,7 +83,7 @@ resgroup_references_take(Oid groupid, ResGroupHandle *group)
 	references = lappend(references, new_reference);
 	MemoryContextSwitchTo(oldcontext);
 
-	result = resgroup_load(groupid, new_reference);
+	result = resgroup_load(groupid, may_read, new_reference);
 	*group = *new_reference;
 	return result;
 }
@@ -100,7 +100,7 @@ resgroup_references_take_name(const char *name, Snapshot snapshot,
 	if (name[0] == '\0')
 		return group;
 	if (resgroup_catalog_find_name(name, snapshot, &row))
-		result = resgroup_references_take(row.groupid, &group);
+		result = resgroup_references_take(row.groupid, true, &group);
 
 	if (result == RESGROUP_MISSING)
 		ereport(missing_elevel,

@@ -15,8 +15,19 @@
 #include "session_layer.h"
 #include "tcop/pquery.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
-static bool takes_places = true;
+/* Only client sessions and independent workers do. */
+static bool takes_places = false;
+
+/* The start of the statement at which the meter was last refreshed */
+static TimestampTz refreshed_at = 0;
+
+static void
+reload_handler(SIGNAL_ARGS)
+{
+	ResGroupAtConfigReload();
+}
 
 /* Called at login, with the snapshot that read role and database defaults. */
 void
@@ -25,11 +36,47 @@ ResGroupInitSession(Snapshot snapshot)
 	if (resgroup_membership_is_exempt())
 		return;
 
+	/* A parallel worker ignores reloads, but must follow its leader. */
+	if (IsParallelWorker())
+		pqsignal(SIGHUP, reload_handler);
+	else
+		resgroup_load_all();
+
 	/* A worker's starter may be waiting for it, holding the only place. */
 	if (resgroup_membership_start(snapshot))
-		takes_places = false;
-	else
-		resgroup_setting_log_in(snapshot);
+		return;
+	takes_places = true;
+	resgroup_setting_log_in(snapshot);
+
+	if (resgroup_membership_is_favoured())
+		resgroup_meter_favour(true);
+	else if (AmRegularBackendProcess() && !superuser())
+		resgroup_reserves_check_login();
+}
+
+/* Only the SQL of a replication connection is subject to its group. */
+void
+ResGroupAtReplicationCommand(void)
+{
+	if (ResGroupSessionActive)
+		resgroup_places_leave();
+	resgroup_membership_suspend(true);
+}
+
+/*
+ * The transaction may have changed groups since it was admitted.  A nested
+ * statement runs in its caller's place, if there is one.
+ */
+static inline bool
+needs_place(void)
+{
+	ResGroupPlace place = resgroup_place_of(MyResGroupProc);
+
+	if (likely(place.state != RESGROUP_PLACE_PASSED_ON) &&
+		(place.groupid == MyResGroup.groupid ||
+		 (OidIsValid(place.groupid) && FirstSnapshotSet && ActiveSnapshotSet())))
+		return false;
+	return takes_places && !resgroup_membership_is_favoured();
 }
 
 void
@@ -37,26 +84,55 @@ ProcessResGroupInterrupt(void)
 {
 	int			save_errno = errno;
 
-	/* Charging now would move our ticket to the back, time after time. */
-	if (MyResGroupPhase == RESGROUP_PHASE_WAITING)
-		return;
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_RELOAD) && resgroup_membership_follow_file())
+	{
+		if (resgroup_membership_is_favoured())
+			resgroup_meter_favour(true);
+		resgroup_interrupt_note(RESGROUP_REQUEST_PLACE);
+		SetLatch(MyLatch);
+	}
 
-	if (resgroup_interrupt_take(RESGROUP_REQUEST_RELOAD))
-		resgroup_membership_notice_file();
-	resgroup_throttle_serve();
-	resgroup_interrupt_served();
+	/* Charging now would move our ticket to the back, time after time. */
+	if (MyResGroupPhase != RESGROUP_PHASE_WAITING)
+	{
+		resgroup_throttle_serve();
+		if (ResGroupRequests[RESGROUP_REQUEST_PLACE] && resgroup_throttle_may_wait())
+		{
+			resgroup_interrupt_take(RESGROUP_REQUEST_PLACE);
+			if (needs_place())
+				resgroup_queue_enter();
+		}
+		resgroup_interrupt_served();
+	}
 	errno = save_errno;
 }
 
 void
 resgroup_session_start_statement(void)
 {
-	/* A statement that fails in the parser never checks for interrupts. */
-	if (unlikely(ResGroupInterruptPending))
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+	bool		refresh;
+
+	if (unlikely(AmWalSenderProcess()))
+		resgroup_membership_suspend(false);
+	if (!OidIsValid(MyResGroup.groupid))
+		return;
+
+	/* The unsigned difference is also large if the clock was set back. */
+	refresh = (uint64) (now - refreshed_at) >= RESGROUP_FLUSH_NS / NS_PER_US ||
+		resgroup_meter_is_outdated();
+	if (likely(!refresh && !ResGroupInterruptPending))
+		return;
+
+	if (refresh)
 	{
-		ResGroupResumeInterrupts();
-		CHECK_FOR_INTERRUPTS();
+		refreshed_at = now;
+		if (resgroup_membership_is_favoured())
+			resgroup_meter_favour(false);
 	}
+	resgroup_throttle_start_statement(refresh);
+	resgroup_interrupt_served();
+	ResGroupResumeInterrupts();
 }
 
 /*
@@ -72,11 +148,12 @@ resgroup_session_end_statement(void)
 		ProcessResGroupInterrupt();
 }
 
-static bool
-lags_catalog(void)
+void
+resgroup_session_statement_error(void)
 {
-	return ResGroupMembershipOutdated ||
-		(OidIsValid(MyResGroup.groupid) && MyResGroup.slot->stale);
+	resgroup_throttle_at_error();
+	if (resgroup_membership_is_favoured())
+		resgroup_meter_favour(true);
 }
 
 static pg_noinline void
@@ -91,19 +168,6 @@ catch_up_with_catalog(void)
 }
 
 /*
- * The transaction may have changed groups since it was admitted.  A nested
- * statement runs in its caller's place, if there is one.
- */
-static bool
-needs_place(void)
-{
-	Oid			place_groupid = resgroup_place_of(MyResGroupProc).groupid;
-
-	return place_groupid != MyResGroup.groupid && takes_places &&
-		!(OidIsValid(place_groupid) && FirstSnapshotSet && ActiveSnapshotSet());
-}
-
-/*
  * The first snapshot is the best moment to wait: the transaction holds none
  * yet and, as a rule, no locks.  SET, SHOW and BEGIN never get here, so a group
  * can be chosen first, and an administrator can always leave one.
@@ -111,19 +175,56 @@ needs_place(void)
 void
 resgroup_session_snapshot(void)
 {
+	bool		must_queue;
+	bool		must_settle;
+
 	if (unlikely(ResGroupInterruptPending))
 		resgroup_interrupt_retry();
-	if (unlikely(lags_catalog()))
+	if (unlikely(ResGroupMembershipOutdated ||
+				 (OidIsValid(MyResGroup.groupid) && MyResGroup.slot->stale)))
 		catch_up_with_catalog();
+
+	must_queue = needs_place();
+	must_settle = ResGroupMeterUnsettled && !FirstSnapshotSet;
+	if (!(must_queue || must_settle) || MyResGroupPhase == RESGROUP_PHASE_CONTROL ||
+		!resgroup_safepoint_reached())
+		return;
 
 	/* It would hold back vacuum for as long as we wait. */
 	if (!FirstSnapshotSet)
 		InvalidateCatalogSnapshot();
 
-	if (needs_place() && resgroup_safepoint_reached())
-		resgroup_queue_enter();
-	if (!FirstSnapshotSet && resgroup_meter_start_xact() && resgroup_safepoint_reached())
+	/* Debts first, so as not to sleep them off in a place that others want. */
+	if (must_settle && resgroup_meter_start_xact())
 		resgroup_throttle_pay();
+	if (must_queue)
+		resgroup_queue_enter();
+}
+
+void
+resgroup_session_utility(Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_ClosePortalStmt:
+		case T_DeallocateStmt:
+		case T_DiscardStmt:
+		case T_ResourceGroupStmt:
+		case T_TransactionStmt:
+		case T_UnlistenStmt:
+		case T_VariableSetStmt:
+		case T_VariableShowStmt:
+			MyResGroupPhase = RESGROUP_PHASE_CONTROL;
+			break;
+
+			/* These take no snapshot, yet should wait before they act. */
+		case T_LockStmt:
+		case T_NotifyStmt:
+			ResGroupAtSnapshot();
+			break;
+		default:
+			break;
+	}
 }
 
 static bool
@@ -142,12 +243,12 @@ reference_is_needed(Oid groupid)
 void
 resgroup_session_end_xact(void)
 {
-	resgroup_meter_end_xact();
+	if (OidIsValid(MyResGroup.groupid))
+		resgroup_meter_end_xact();
 
-	/* Any debt is left for the start of the next transaction. */
 	if (unlikely(ResGroupInterruptPending))
 	{
-		resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
+		resgroup_interrupt_take(RESGROUP_REQUEST_PLACE);
 		ResGroupResumeInterrupts();
 	}
 
@@ -157,7 +258,7 @@ resgroup_session_end_xact(void)
 
 	if (unlikely(ResGroupReferencesChanged || !resgroup_handle_is_live(MyResGroup)))
 	{
-		resgroup_membership_resolve();
+		resgroup_membership_end_xact();
 		ResGroupSessionActive = resgroup_references_prune(reference_is_needed) ||
 			ResGroupMembershipOutdated;
 	}

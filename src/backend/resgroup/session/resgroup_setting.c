@@ -58,7 +58,7 @@ check_may_choose(const char *name)
 static ResGroupChoice
 make_choice(const char *name, Snapshot snapshot, int no_slot_elevel)
 {
-	ResGroupChoice choice = {.made = true};
+	ResGroupChoice choice = {.made = true,.overrides = resgroup_defaults_may_override()};
 
 	check_may_choose(name);
 	choice.group = resgroup_references_take_name(name, snapshot, ERROR, no_slot_elevel);

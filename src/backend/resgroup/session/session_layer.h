@@ -22,7 +22,12 @@ extern void resgroup_membership_resolve(void);
 extern void resgroup_membership_choose(const ResGroupChoice *choice);
 extern void resgroup_membership_offer_default(const char *name, GucSource source);
 extern bool resgroup_membership_start(Snapshot snapshot);
-extern void resgroup_membership_notice_file(void);
+extern bool resgroup_membership_follow_file(void);
+extern void resgroup_membership_suspend(bool suspend);
+extern void resgroup_membership_lend(ResGroupHandle group);
+extern void resgroup_membership_end_xact(void);
+extern bool resgroup_membership_is_favoured(void);
+extern GucSource resgroup_membership_source(void);
 extern void resgroup_membership_look_up(Snapshot snapshot);
 extern ResGroupHandle resgroup_membership_assigned(void);
 extern bool resgroup_membership_needs(Oid groupid);
@@ -30,7 +35,8 @@ extern bool resgroup_membership_needs(Oid groupid);
 /* resgroup_references.c */
 extern PGDLLIMPORT bool ResGroupReferencesChanged;
 
-extern ResGroupLoadResult resgroup_references_take(Oid groupid, ResGroupHandle *group);
+extern ResGroupLoadResult resgroup_references_take(Oid groupid, bool may_read,
+												   ResGroupHandle *group);
 extern ResGroupHandle resgroup_references_take_name(const char *name, Snapshot snapshot,
 													int missing_elevel, int no_slot_elevel);
 extern bool resgroup_references_prune(bool (*is_needed) (Oid groupid));

@@ -24,7 +24,8 @@ resgroup_file_publish(const char *name)
 {
 	Assert(!IsUnderPostmaster);
 
-	if (namestrcmp(&ResGroupCtl->file_group, name) == 0)
+	/* The same name again may by now mean a group. */
+	if (name[0] == '\0' && NameStr(ResGroupCtl->file_group)[0] == '\0')
 		return;
 	pg_atomic_fetch_add_u32(&ResGroupCtl->file_version, 1);
 	namestrcpy(&ResGroupCtl->file_group, name);

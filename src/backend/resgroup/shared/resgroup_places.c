@@ -76,28 +76,38 @@ admit(ResGroupHandle group, ResGroupProc *proc)
 	pg_atomic_write_u64(&proc->place, place_word(group, RESGROUP_PLACE_HELD));
 }
 
+static ResGroupProc *
+first_in_queue(ResGroupHandle group)
+{
+	if (!resgroup_handle_is_live(group) || dlist_is_empty(&group.slot->queue))
+		return NULL;
+	return dlist_head_element(ResGroupProc, queue_link, &group.slot->queue);
+}
+
+/* Call this too when the queue has a new first, who has the holders to watch. */
 static void
 admit_waiters(ResGroupHandle group)
 {
 	ResGroupSlot *slot = group.slot;
+	ResGroupProc *first;
+	bool		admitted;
 
-	for (;;)
+	do
 	{
-		ResGroupProc *next = NULL;
-
 		SpinLockAcquire(&slot->mutex);
-		if (resgroup_handle_is_live(group) && !dlist_is_empty(&slot->queue) &&
-			has_free_place(slot, pg_atomic_read_u64(&slot->places)))
-		{
-			next = dlist_head_element(ResGroupProc, queue_link, &slot->queue);
-			admit(group, next);
-		}
+		first = first_in_queue(group);
+		admitted = first != NULL && has_free_place(slot, pg_atomic_read_u64(&slot->places));
+		if (admitted)
+			admit(group, first);
 		SpinLockRelease(&slot->mutex);
 
-		if (next == NULL)
-			return;
-		resgroup_proc_wake(next);
-	}
+		if (admitted)
+			resgroup_proc_wake(first);
+	} while (admitted);
+
+	/* One that came only lately will wake soon by itself. */
+	if (first != NULL && first->waits_its_turn)
+		resgroup_proc_wake(first);
 }
 
 static void
@@ -127,7 +137,7 @@ enter_uncounted(ResGroupHandle group)
 }
 
 static pg_noinline void
-enqueue(ResGroupHandle group)
+enqueue(ResGroupHandle group, bool at_head)
 {
 	ResGroupSlot *slot = group.slot;
 
@@ -135,7 +145,11 @@ enqueue(ResGroupHandle group)
 	pg_atomic_write_u64(&MyResGroupProc->place, place_word(group, RESGROUP_PLACE_QUEUED));
 	if (resgroup_handle_is_live(group))
 	{
-		dlist_push_tail(&slot->queue, &MyResGroupProc->queue_link);
+		MyResGroupProc->waits_its_turn = false;
+		if (at_head)
+			dlist_push_head(&slot->queue, &MyResGroupProc->queue_link);
+		else
+			dlist_push_tail(&slot->queue, &MyResGroupProc->queue_link);
 		pg_atomic_fetch_or_u64(&slot->places, PLACES_QUEUED);
 	}
 	SpinLockRelease(&slot->mutex);
@@ -149,7 +163,7 @@ enqueue(ResGroupHandle group)
  * set when we hold a place, or when the group is dropped.
  */
 bool
-resgroup_places_enter(ResGroupHandle group)
+resgroup_places_enter(ResGroupHandle group, bool at_head)
 {
 	ResGroupSlot *slot = group.slot;
 	uint64		places;
@@ -169,7 +183,7 @@ resgroup_places_enter(ResGroupHandle group)
 			return true;
 		}
 	}
-	enqueue(group);
+	enqueue(group, at_head);
 	return false;
 }
 
@@ -194,6 +208,7 @@ resgroup_places_leave(void)
 		if (still_queued(group))
 			dequeue(group.slot, MyResGroupProc);
 		SpinLockRelease(&group.slot->mutex);
+		admit_waiters(group);
 	}
 
 	place.word = pg_atomic_exchange_u64(&MyResGroupProc->place, 0);
@@ -209,6 +224,31 @@ resgroup_places_jump_queue(ResGroupHandle group)
 	if (still_queued(group))
 		admit(group, MyResGroupProc);
 	SpinLockRelease(&group.slot->mutex);
+	admit_waiters(group);
+}
+
+/* Are we the first in the queue?  If not, our latch is set once we are. */
+bool
+resgroup_places_take_watch(ResGroupHandle group)
+{
+	bool		is_first;
+
+	SpinLockAcquire(&group.slot->mutex);
+	is_first = (first_in_queue(group) == MyResGroupProc);
+	MyResGroupProc->waits_its_turn = !is_first;
+	SpinLockRelease(&group.slot->mutex);
+	return is_first;
+}
+
+/* Give another process's place to the queue, if it still holds that. */
+void
+resgroup_places_pass_on(ResGroupHandle group, ResGroupProc *holder)
+{
+	uint64		held = place_word(group, RESGROUP_PLACE_HELD);
+
+	if (pg_atomic_compare_exchange_u64(&holder->place, &held,
+									   place_word(group, RESGROUP_PLACE_PASSED_ON)))
+		give_back(group);
 }
 
 int

@@ -11,9 +11,10 @@
  */
 #include "postgres.h"
 
-#include <signal.h>
+#include <time.h>
 
 #include "shared_layer.h"
+#include "utils/wait_event.h"
 
 /* Until a process attaches, it is in no group and has used nothing. */
 static ResGroupProc unattached;
@@ -23,7 +24,7 @@ ResGroupProc *MyResGroupProc = &unattached;
 static void
 set_shared_pid(pid_t pid)
 {
-	LWLockAcquire(ResourceGroupLock, LW_SHARED);
+	LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
 	MyResGroupProc->pid = pid;
 	LWLockRelease(ResourceGroupLock);
 }
@@ -35,13 +36,20 @@ resgroup_proc_attach(void)
 	MyResGroupProc = &ResGroupProcs[MyProcNumber];
 	pg_atomic_write_u64(&MyResGroupProc->throttled_ns, 0);
 	pg_atomic_write_u64(&MyResGroupProc->workers_throttled_ns, 0);
+	pg_atomic_write_u64(&MyResGroupProc->io_cpu_ns, 0);
+	MyResGroupProc->idle_since_ns = 0;
+	pg_atomic_write_u64(&MyResGroupProc->used[RESGROUP_CPU], 0);
+	MyResGroupProc->flushed[RESGROUP_CPU] = 0;
 	set_shared_pid(MyProcPid);
+	pg_atomic_fetch_add_u32(&ResGroupCtl->attached, 1);
 }
 
 void
 resgroup_proc_detach(void)
 {
 	MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
+	MyResGroupProc->is_waiting = false;
+	pg_atomic_fetch_sub_u32(&ResGroupCtl->attached, 1);
 	set_shared_pid(0);
 	MyResGroupProc = &unattached;
 }
@@ -58,25 +66,44 @@ resgroup_proc_group(ResGroupProc *proc)
 	return group;
 }
 
+/* Does it wait for its client, or in an extension such as dblink? */
+bool
+resgroup_proc_awaits_connection(ResGroupProc *proc)
+{
+	uint32		event = GetPGProcByNumber(proc - ResGroupProcs)->wait_event_info;
+
+	return resgroup_wait_class(event) == PG_WAIT_CLIENT ||
+		resgroup_wait_class(event) == PG_WAIT_EXTENSION;
+}
+
+/* CPU time that a process has used, with its I/O workers'; 0 if it is gone */
+int64
+resgroup_proc_cpu_us(ResGroupProc *proc)
+{
+	pid_t		pid = proc->pid;
+	clockid_t	clock = CLOCK_PROCESS_CPUTIME_ID;
+	struct timespec cpu_time;
+
+	if (pid == 0 || (pid != MyProcPid && clock_getcpuclockid(pid, &clock) != 0) ||
+		clock_gettime(clock, &cpu_time) != 0)
+		return 0;
+	return cpu_time.tv_sec * USECS_PER_SEC +
+		(cpu_time.tv_nsec + pg_atomic_read_u64(&proc->io_cpu_ns)) / NS_PER_US;
+}
+
 void
 resgroup_proc_wake(ResGroupProc *proc)
 {
 	SetLatch(&GetPGProcByNumber(proc - ResGroupProcs)->procLatch);
 }
 
-/* Make a group's members tick, and so notice that it has changed. */
+/* Have those that wait look at their group again.  The others do so anyway. */
 void
-resgroup_proc_notify_members(Oid groupid)
+resgroup_proc_wake_members(Oid groupid)
 {
-	Assert(LWLockHeldByMeInMode(ResourceGroupLock, LW_EXCLUSIVE));
-
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
-		ResGroupProc *proc = &ResGroupProcs[procno];
-
-		if (proc->group.groupid != groupid || proc->pid == 0)
-			continue;
-		(void) kill(proc->pid, RESGROUP_TICK_SIGNAL);
-		resgroup_proc_wake(proc);
+		if (ResGroupProcs[procno].group.groupid == groupid)
+			resgroup_proc_wake(&ResGroupProcs[procno]);
 	}
 }

@@ -16,39 +16,74 @@
 
 #include "shared_layer.h"
 
-/* 0 means no limit, and forgives the debt.  The caller holds the mutex. */
+/*
+ * Credit makes up for late wake-ups and I/O stalls.  CPU gets less, because
+ * neighbours feel a burst directly.  The least step is above what a member
+ * does between two safe points, as a rule.  Overlooking some debt keeps a few
+ * cancelled writers from stopping readers too.
+ */
+static const ResGroupTerms cpu_terms = {
+	.credit_ns = 10 * NS_PER_MS,
+	.min_step = 2000,
+	.overlooked = 2000,
+};
+
+static const ResGroupTerms byte_terms = {
+	.credit_ns = 50 * NS_PER_MS,
+	.min_step = 8 * BLCKSZ,
+	.overlooked = 1024 * 1024,
+	.evens_head_start = true,
+};
+
+void
+resgroup_rates_init(ResGroupSlot *slot)
+{
+	pg_atomic_init_u32(&slot->limited_rates, 0);
+	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
+	{
+		SpinLockInit(&slot->rates[rate].mutex);
+		slot->rates[rate].account.terms = rate == RESGROUP_CPU ? &cpu_terms : &byte_terms;
+	}
+}
+
+/* 0 means no limit, and forgives the debt. */
 void
 resgroup_rates_set(ResGroupSlot *slot, ResGroupResource rate, double units_per_s)
 {
-	uint64		drawn;
+	int64		now_ns = resgroup_now_ns();
 
-	/*
-	 * Members read the clock and then the version; we do the opposite.  So a
-	 * member that still uses the old rate uses it for a time before the
-	 * change, and cannot push the drawn total past what was granted.
-	 */
-	pg_atomic_fetch_add_u32(&slot->version, 1);
-	drawn = Max(pg_atomic_read_u64(&slot->drawn[rate]),
-				pg_atomic_read_u64(&slot->abandoned[rate]));
-	resgroup_bucket_set_rate(&slot->allowances[rate], drawn, units_per_s,
-							 resgroup_now_ns());
+	SpinLockAcquire(&slot->rates[rate].mutex);
+	resgroup_account_set_rate(&slot->rates[rate].account, units_per_s, now_ns);
+	if (units_per_s > 0)
+		pg_atomic_fetch_or_u32(&slot->limited_rates, 1 << rate);
+	else
+		pg_atomic_fetch_and_u32(&slot->limited_rates, ~(1 << rate));
+	SpinLockRelease(&slot->rates[rate].mutex);
 }
 
 bool
 resgroup_rates_in_debt(ResGroupSlot *slot, int64 now_ns)
 {
-	ResGroupAllowance allowances[RESGROUP_NUM_RATES];
-
-	SpinLockAcquire(&slot->mutex);
-	memcpy(allowances, slot->allowances, sizeof(allowances));
-	SpinLockRelease(&slot->mutex);
-
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
-		if (resgroup_bucket_wait_ns(&allowances[rate],
-									pg_atomic_read_u64(&slot->drawn[rate]),
+		ResGroupAccount account;
+
+		SpinLockAcquire(&slot->rates[rate].mutex);
+		account = slot->rates[rate].account;
+		SpinLockRelease(&slot->rates[rate].mutex);
+
+		if (resgroup_bucket_wait_ns(&account.allowance,
+									account.drawn + account.arrears +
+									account.installments - account.installments_repaid,
 									now_ns) > 0)
 			return true;
 	}
 	return false;
+}
+
+/* Might this group's members be made to sleep? */
+bool
+resgroup_rates_are_limited(ResGroupHandle group)
+{
+	return resgroup_handle_is_live(group) && pg_atomic_read_u32(&group.slot->limited_rates) != 0;
 }

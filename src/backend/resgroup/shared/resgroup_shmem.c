@@ -90,7 +90,8 @@ ResGroupShmemInit(void)
 
 	pg_atomic_init_u64(&ResGroupCtl->catalog_generation, 0);
 	pg_atomic_init_u32(&ResGroupCtl->slots_in_use, 0);
-	pg_atomic_init_u32(&ResGroupCtl->pin_waiters, 0);
+	pg_atomic_init_u32(&ResGroupCtl->attached, 0);
+	pg_atomic_init_u32(&ResGroupCtl->announced_waits, 0);
 	pg_atomic_init_u32(&ResGroupCtl->file_version, 0);
 	namestrcpy(&ResGroupCtl->file_group, edb_resource_group);
 
@@ -102,11 +103,7 @@ ResGroupShmemInit(void)
 		pg_atomic_init_u32(&slot->version, 0);
 		pg_atomic_init_u32(&slot->references, 0);
 		pg_atomic_init_u64(&slot->places, 0);
-		for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-		{
-			pg_atomic_init_u64(&slot->drawn[rate], 0);
-			pg_atomic_init_u64(&slot->abandoned[rate], 0);
-		}
+		resgroup_rates_init(slot);
 		dlist_init(&slot->queue);
 		SpinLockInit(&slot->usage_mutex);
 		for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
@@ -125,6 +122,7 @@ ResGroupShmemInit(void)
 		SpinLockInit(&proc->usage_mutex);
 		for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
 			pg_atomic_init_u64(&proc->used[resource], 0);
+		pg_atomic_init_u64(&proc->io_cpu_ns, 0);
 		pg_atomic_init_u64(&proc->throttled_ns, 0);
 		pg_atomic_init_u64(&proc->workers_throttled_ns, 0);
 	}

@@ -3,9 +3,8 @@
  * resgroup_slot.c
  *	  Slots: the shared copies of the groups in use.
  *
- * A slot is loaded when its group is first joined.  It outlives its members, so
- * that debt and statistics do too, until the group is dropped or another group
- * needs the room.
+ * A slot outlives its members, so that debt and statistics do too, until the
+ * group is dropped or another group needs the room.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -28,6 +27,28 @@ resgroup_slot_find(Oid groupid)
 	return entry ? entry->slot : NULL;
 }
 
+/* The group that a slot has under this name, if any */
+Oid
+resgroup_slot_find_name(const char *name)
+{
+	Oid			groupid = InvalidOid;
+
+	LWLockAcquire(ResourceGroupLock, LW_SHARED);
+	for (int slotno = 0; slotno < edb_max_resource_groups && !OidIsValid(groupid); slotno++)
+	{
+		if (strcmp(NameStr(ResGroupSlots[slotno].name), name) == 0)
+			groupid = ResGroupSlots[slotno].groupid;
+	}
+	LWLockRelease(ResourceGroupLock);
+	return groupid;
+}
+
+bool
+resgroup_slot_any_free(void)
+{
+	return pg_atomic_read_u32(&ResGroupCtl->slots_in_use) < edb_max_resource_groups;
+}
+
 /* Make a slot match a row.  An all-zero row frees it. */
 static void
 store_row(ResGroupSlot *slot, const ResGroupRow *row)
@@ -36,7 +57,6 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 
 	Assert(LWLockHeldByMeInMode(ResourceGroupLock, LW_EXCLUSIVE));
 
-	SpinLockAcquire(&slot->mutex);
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
 		const ResGroupResourceDef *def = &ResGroupResources[rate];
@@ -44,6 +64,8 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 		if (row->options[def->option] != slot->options[def->option])
 			resgroup_rates_set(slot, rate, row->options[def->option] * def->scale);
 	}
+
+	SpinLockAcquire(&slot->mutex);
 	memcpy(slot->options, row->options, sizeof(slot->options));
 	slot->name = row->name;
 	slot->groupid = row->groupid;
@@ -58,7 +80,7 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 		ResGroupHandle group = {old_groupid, slot};
 
 		resgroup_places_apply_limit(group);
-		resgroup_proc_notify_members(old_groupid);
+		resgroup_proc_wake_members(old_groupid);
 	}
 }
 
@@ -77,8 +99,7 @@ free_slot(ResGroupSlot *slot)
 static ResGroupSlot *
 choose_slot(void)
 {
-	bool		all_in_use = (pg_atomic_read_u32(&ResGroupCtl->slots_in_use) ==
-							  (uint32) edb_max_resource_groups);
+	bool		all_in_use = !resgroup_slot_any_free();
 	int64		now_ns = resgroup_now_ns();
 	ResGroupSlot *indebted = NULL;
 
@@ -115,6 +136,7 @@ resgroup_slot_allocate(const ResGroupRow *row)
 	entry->slot = slot;
 	pg_atomic_fetch_add_u32(&ResGroupCtl->slots_in_use, 1);
 	resgroup_usage_reset(slot);
+	slot->stats_reset = 0;
 	store_row(slot, row);
 	return slot;
 }
@@ -140,6 +162,9 @@ resgroup_slot_update(Oid groupid, const ResGroupRow *row)
 ResGroupHandle
 resgroup_slot_reference(ResGroupSlot *slot)
 {
+	/* Counting begins when the group is first joined. */
+	if (slot->stats_reset == 0)
+		resgroup_usage_reset(slot);
 	pg_atomic_fetch_add_u32(&slot->references, 1);
 	return (ResGroupHandle)
 	{
@@ -177,7 +202,8 @@ resgroup_slot_publish(Oid groupid, const ResGroupRow *row)
 {
 	LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
 	pg_atomic_fetch_add_u64(&ResGroupCtl->catalog_generation, 1);
-	resgroup_slot_update(groupid, row);
+	if (resgroup_slot_update(groupid, row) == NULL && row != NULL && resgroup_slot_any_free())
+		resgroup_slot_allocate(row);
 	LWLockRelease(ResourceGroupLock);
 }
 

@@ -17,6 +17,7 @@
 
 #include "shared_layer.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 /* The recent rate covers the current period and the one before. */
 #define PERIOD_NS (2 * NS_PER_S)
@@ -44,9 +45,12 @@ add_use(ResGroupCounters *counters, uint64 amount, int64 period)
 		counters->used_in_previous_period += amount;
 }
 
-/* Flush a process's use, as of a time, and perhaps change its group. */
+/*
+ * Flush a process's use, as of a time, and perhaps change its group.  The total
+ * for CPU is a reading of its clock; "cpu_us" may be a later one.
+ */
 static void
-flush(ResGroupProc *proc, int64 used_at_ns, const ResGroupHandle *new_group)
+flush(ResGroupProc *proc, int64 cpu_us, int64 used_at_ns, const ResGroupHandle *new_group)
 {
 	uint64		amounts[RESGROUP_NUM_RESOURCES];
 	ResGroupHandle group;
@@ -54,8 +58,12 @@ flush(ResGroupProc *proc, int64 used_at_ns, const ResGroupHandle *new_group)
 	SpinLockAcquire(&proc->usage_mutex);
 	for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)
 	{
-		amounts[resource] = pg_atomic_read_u64(&proc->used[resource]) - proc->flushed[resource];
-		proc->flushed[resource] += amounts[resource];
+		uint64		total = pg_atomic_read_u64(&proc->used[resource]);
+
+		if (resource == RESGROUP_CPU)
+			total = Max(total, Max(cpu_us, proc->flushed[resource]));
+		amounts[resource] = total - proc->flushed[resource];
+		proc->flushed[resource] = total;
 	}
 	group = proc->group;
 	if (new_group != NULL)
@@ -74,7 +82,7 @@ flush(ResGroupProc *proc, int64 used_at_ns, const ResGroupHandle *new_group)
 	SpinLockRelease(&group.slot->usage_mutex);
 }
 
-/* What a process has not flushed, it used soon after it last did. */
+/* What an idle process has not flushed, it used soon after it last did. */
 static int64
 time_of_unflushed_use(ResGroupProc *proc, int64 now_ns)
 {
@@ -83,9 +91,9 @@ time_of_unflushed_use(ResGroupProc *proc, int64 now_ns)
 
 /* Flush our own use. */
 void
-resgroup_usage_flush(int64 now_ns)
+resgroup_usage_flush(int64 now_ns, bool was_idle)
 {
-	flush(MyResGroupProc, time_of_unflushed_use(MyResGroupProc, now_ns), NULL);
+	flush(MyResGroupProc, 0, was_idle ? time_of_unflushed_use(MyResGroupProc, now_ns) : now_ns, NULL);
 	MyResGroupProc->flushed_at_ns = now_ns;
 }
 
@@ -95,7 +103,7 @@ resgroup_usage_switch(ResGroupHandle group)
 {
 	int64		now_ns = resgroup_now_ns();
 
-	flush(MyResGroupProc, time_of_unflushed_use(MyResGroupProc, now_ns), &group);
+	flush(MyResGroupProc, 0, time_of_unflushed_use(MyResGroupProc, now_ns), &group);
 	MyResGroupProc->flushed_at_ns = now_ns;
 }
 
@@ -108,9 +116,11 @@ resgroup_usage_collect(void)
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
 		ResGroupProc *proc = &ResGroupProcs[procno];
+		bool		is_idle = GetPGProcByNumber(procno)->wait_event_info == WAIT_EVENT_CLIENT_READ;
 
 		if (OidIsValid(proc->group.groupid))
-			flush(proc, time_of_unflushed_use(proc, now_ns), NULL);
+			flush(proc, resgroup_proc_cpu_us(proc),
+				  is_idle ? time_of_unflushed_use(proc, now_ns) : now_ns, NULL);
 	}
 }
 

@@ -36,6 +36,13 @@ typedef struct ResGroupCounters
 	uint64		used_in_previous_period;
 } ResGroupCounters;
 
+/* An effective rate, and what members have drawn against it */
+typedef struct ResGroupRate
+{
+	RESGROUP_OWN_LINE slock_t mutex;
+	ResGroupAccount account;
+} ResGroupRate;
+
 /* The shared state of a group in use */
 typedef struct ResGroupSlot
 {
@@ -45,16 +52,13 @@ typedef struct ResGroupSlot
 	 */
 	Oid			groupid;		/* InvalidOid if the slot is free */
 	bool		stale;			/* replay may have changed the catalog row */
-	pg_atomic_uint32 version;	/* counts changes, of effective rates too */
+	pg_atomic_uint32 version;	/* counts changes */
+	pg_atomic_uint32 limited_rates; /* a bit for each effective rate that is
+									 * set */
 	double		options[RESGROUP_NUM_OPTIONS];
 	NameData	name;
 
-	/* The effective rates, under the mutex alone */
-	ResGroupAllowance allowances[RESGROUP_NUM_RATES];
-
-	RESGROUP_OWN_LINE pg_atomic_uint64 drawn[RESGROUP_NUM_RATES];
-	pg_atomic_uint64 abandoned[RESGROUP_NUM_RATES]; /* highest ticket of those
-													 * who left */
+	ResGroupRate rates[RESGROUP_NUM_RATES];
 
 	RESGROUP_OWN_LINE pg_atomic_uint64 places;	/* see resgroup_places.c */
 	slock_t		mutex;
@@ -94,14 +98,30 @@ typedef struct ResGroupProc
 									 * process can be signalled */
 	ResGroupHandle group;		/* changes under usage_mutex */
 	int			waiting_for;	/* a resource, or RESGROUP_NOT_WAITING */
+	bool		is_waiting;		/* or is deciding whether to */
+
+	/* see resgroup_loans.c; these hold for processes in no group too */
 	bool		may_block_others;	/* also set by lock waiters */
+	bool		awaits_member;	/* in its latest lock wait */
+	bool		awaits_safe_snapshot;
 	Buffer		awaited_pin;
+	LocalTransactionId awaited_by_replay;	/* set by the startup process */
 
 	pg_atomic_uint64 place;		/* see resgroup_places.c */
 	dlist_node	queue_link;		/* under the group's mutex */
+	bool		waits_its_turn; /* sleeps until it is first; set likewise */
+
+	/*
+	 * since when it has seemed idle in its place; set by the first in the
+	 * queue
+	 */
+	int64		idle_since_ns;
+	int64		idle_since_cpu_us;
 
 	pg_atomic_uint64 throttled_ns;
 	pg_atomic_uint64 workers_throttled_ns;	/* added to by its workers */
+
+	pg_atomic_uint64 io_cpu_ns; /* added to by the I/O workers */
 
 	/* Running totals; see resgroup_usage.c */
 	pg_atomic_uint64 used[RESGROUP_NUM_RESOURCES];
@@ -114,6 +134,7 @@ typedef struct ResGroupProc
 typedef struct ResGroupChoice
 {
 	bool		made;			/* if not, the session follows its assignment */
+	bool		overrides;		/* made with the privilege to leave that */
 	ResGroupHandle group;
 } ResGroupChoice;
 
@@ -137,8 +158,10 @@ typedef struct ResGroupControl
 {
 	pg_atomic_uint64 catalog_generation;	/* counts committed changes */
 	pg_atomic_uint32 slots_in_use;
-	pg_atomic_uint32 pin_waiters;
+	pg_atomic_uint32 attached;	/* processes that have ever joined a group */
+	pg_atomic_uint32 announced_waits;	/* see resgroup_loans.c */
 	int			next_victim;
+	bool		all_loaded;		/* see resgroup_load_all() */
 
 	/* see resgroup_file.c */
 	pg_atomic_uint32 file_version;
@@ -155,6 +178,7 @@ typedef enum ResGroupPlaceState
 	RESGROUP_PLACE_NONE,
 	RESGROUP_PLACE_QUEUED,
 	RESGROUP_PLACE_HELD,
+	RESGROUP_PLACE_PASSED_ON,	/* held one, which went to another */
 	RESGROUP_PLACE_UNCOUNTED,	/* runs in a group with no max_concurrency */
 } ResGroupPlaceState;
 
@@ -184,7 +208,9 @@ resgroup_place_is_running(ResGroupPlace place)
 	return place.state == RESGROUP_PLACE_HELD || place.state == RESGROUP_PLACE_UNCOUNTED;
 }
 
-extern bool resgroup_places_enter(ResGroupHandle group);
+extern bool resgroup_places_enter(ResGroupHandle group, bool at_head);
+extern bool resgroup_places_take_watch(ResGroupHandle group);
+extern void resgroup_places_pass_on(ResGroupHandle group, ResGroupProc *holder);
 extern void resgroup_places_leave(void);
 extern void resgroup_places_jump_queue(ResGroupHandle group);
 extern int	resgroup_places_held(ResGroupSlot *slot);
@@ -197,15 +223,21 @@ extern PGDLLIMPORT ResGroupProc *MyResGroupProc;
 /* The group that this process is in; only resgroup_throttle_switch() sets it */
 #define MyResGroup (MyResGroupProc->group)
 
+#define resgroup_wait_class(wait_event_info) ((wait_event_info) & 0xFF000000U)
+
 extern void resgroup_proc_attach(void);
 extern void resgroup_proc_detach(void);
 extern ResGroupHandle resgroup_proc_group(ResGroupProc *proc);
+extern bool resgroup_proc_awaits_connection(ResGroupProc *proc);
+extern int64 resgroup_proc_cpu_us(ResGroupProc *proc);
 extern void resgroup_proc_wake(ResGroupProc *proc);
-extern void resgroup_proc_notify_members(Oid groupid);
+extern void resgroup_proc_wake_members(Oid groupid);
 
 /* resgroup_rates.c */
+extern void resgroup_rates_init(ResGroupSlot *slot);
 extern void resgroup_rates_set(ResGroupSlot *slot, ResGroupResource rate, double units_per_s);
 extern bool resgroup_rates_in_debt(ResGroupSlot *slot, int64 now_ns);
+extern bool resgroup_rates_are_limited(ResGroupHandle group);
 
 /* resgroup_shmem.c */
 typedef struct ResGroupSlotIndexEntry
@@ -225,6 +257,8 @@ extern PGDLLIMPORT ResGroupInheritance *ResGroupInheritances;
 
 /* resgroup_slot.c */
 extern ResGroupSlot *resgroup_slot_find(Oid groupid);
+extern Oid	resgroup_slot_find_name(const char *name);
+extern bool resgroup_slot_any_free(void);
 extern ResGroupSlot *resgroup_slot_allocate(const ResGroupRow *row);
 extern ResGroupSlot *resgroup_slot_update(Oid groupid, const ResGroupRow *row);
 extern ResGroupHandle resgroup_slot_reference(ResGroupSlot *slot);
@@ -245,7 +279,7 @@ resgroup_usage_count(ResGroupResource resource, int64 amount)
 	pg_atomic_write_u64(used, pg_atomic_read_u64(used) + amount);
 }
 
-extern void resgroup_usage_flush(int64 now_ns);
+extern void resgroup_usage_flush(int64 now_ns, bool was_idle);
 extern void resgroup_usage_switch(ResGroupHandle group);
 extern void resgroup_usage_collect(void);
 extern void resgroup_usage_count_wait(ResGroupSlot *slot, ResGroupResource resource,

@@ -6,35 +6,31 @@ use PostgreSQL::Test::Utils;
 use ResGroupTest;
 use Test::More;
 
-my $node = start_node('main');
+# With one slot, a second group is loaded only when it is joined.
+my $node = start_node('main', 'edb_max_resource_groups = 1');
 $node->safe_psql('postgres', 'CREATE RESOURCE GROUP g');
 
-sub start_sleeper
+sub choke_sleeper
 {
 	my ($afterwards) = @_;
 	$node->safe_psql('postgres',
 		'ALTER RESOURCE GROUP g SET dirty_rate_limit = 0.01');
-	my $session = spawn($node,
-			'SET edb_resource_group = g;'
-		  . insert_pages(100)
-		  . ($afterwards // ''));
-	await_event($session, 'ResourceGroupDirty');
-	return $session;
+	return start_sleeper($node, 'SET edb_resource_group = g;' . insert_pages(100) . ($afterwards // ''));
 }
 
-my $sleeper = start_sleeper();
+my $sleeper = choke_sleeper();
 $node->safe_psql('postgres',
 	'ALTER RESOURCE GROUP g SET dirty_rate_limit = 100000');
 is(finish($sleeper), '', 'a raised limit shortens the sleep');
 
-$sleeper = start_sleeper('RESET edb_resource_group;' . insert_pages(1));
+$sleeper = choke_sleeper('RESET edb_resource_group;' . insert_pages(1));
 signal_session($sleeper, 'cancel');
 like(
 	finish($sleeper),
 	qr/^[^\n]*canceling statement due to user request\n$/,
 	'cancel, after which the session can leave the group');
 
-$sleeper = start_sleeper();
+$sleeper = choke_sleeper();
 signal_session($sleeper, 'terminate');
 like(finish($sleeper), qr/terminating connection/, 'terminate');
 
@@ -86,7 +82,7 @@ SKIP:
 }
 
 $node->safe_psql('postgres', 'CREATE DATABASE doomed');
-$sleeper = start_sleeper();
+$sleeper = choke_sleeper();
 $node->safe_psql('postgres', 'CHECKPOINT; DROP DATABASE doomed');
 await_event($sleeper, 'ResourceGroupDirty');
 ok($node->stop('fast'), 'CHECKPOINT, DROP DATABASE and fast shutdown');

@@ -10,8 +10,7 @@ my $node = start_node('main');
 $node->safe_psql('postgres',
 	'CREATE RESOURCE GROUP g WITH (dirty_rate_limit = 0.01)');
 
-for my $state ('extension lock', 'page lock', 'in-place lock',
-	'cancel holdoff', 'checkpoint delay')
+for my $state ('extension lock', 'in-place lock', 'cancel holdoff', 'checkpoint delay')
 {
 	my $session = spawn($node,
 		"SET edb_resource_group = g; SELECT test_debt_while('$state')");
@@ -21,6 +20,16 @@ for my $state ('extension lock', 'page lock', 'in-place lock',
 		finish($session),
 		qr/awake, not pending.*canceling statement/s,
 		"$state: sleeps only afterwards");
+}
+
+# These can be held for long, so they must not switch sleeping off.
+for my $state ('page lock', 'frozen ids lock')
+{
+	my $session = spawn($node,
+		"SET edb_resource_group = g; SELECT test_debt_while('$state')");
+	await_event($session, 'ResourceGroupDirty');
+	signal_session($session, 'cancel');
+	unlike(finish($session), qr/awake/, "$state: sleeps with it");
 }
 
 $node->safe_psql('postgres',
@@ -52,6 +61,19 @@ takes_at_least(
 		);
 	},
 	'the timer does not cut pg_usleep() short');
+
+$node->safe_psql('postgres', 'CREATE RESOURCE GROUP unlimited');
+for my $group (qw(unlimited cpu))
+{
+	is( $node->safe_psql('postgres', "SET edb_resource_group = $group; SELECT pg_sleep(0.3) \\g /dev/null\nSELECT test_select(1000)"),
+		't', "nor select() in a member that is not held back: $group");
+}
+
+my $selecting = spawn($node, 'SET edb_resource_group = unlimited; SELECT test_select(2000)');
+await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT test_select%')");
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP unlimited SET cpu_rate_limit = 1');
+finish($selecting);
+is($selecting->{out}, "t\n", 'nor does a change of the group');
 
 # Descending to a key this long takes many ticks of the timer.
 is( $node->safe_psql(

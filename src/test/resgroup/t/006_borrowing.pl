@@ -71,6 +71,11 @@ for my $case (
 	finish($fellow);
 }
 
+gets_loan(
+	start_holder($lock_row, new_group(), 900),
+	'CREATE RESOURCE GROUP other WITH (wal_rate_limit = 20); SET edb_resource_group = other;' . $lock_row,
+	'a waiter in another limited group');
+
 $node->safe_psql('postgres', "$lock_row");
 gets_loan(
 	start_holder('DECLARE pin CURSOR FOR TABLE rows; FETCH pin', new_group(), 900),
@@ -97,19 +102,12 @@ takes_at_least(
 	},
 	'the loan is repaid before the next transaction');
 
-$join = new_group();
-takes_at_least(
-	2,
-	sub {
-		my $holder = start_holder($lock_row, $join, 1200);
-		$node->safe_psql('postgres', $lock_row);
-		finish($holder);
-	},
-	'the loan is bounded');
+gets_loan(start_holder($lock_row, new_group(), 5000), $lock_row, 'a loan has no bound');
 
-my $holder = start_holder($lock_row, new_group(), 100000);
+$join = new_group();
+my $holder = start_holder($lock_row, $join, 100000);
 like(
-	finish(spawn($node, "SET lock_timeout = 200; $lock_row")),
+	finish(spawn($node, "$join SET lock_timeout = 200; $lock_row")),
 	qr/lock timeout/,
 	'lock_timeout');
 signal_session($holder, 'cancel');

@@ -13,7 +13,8 @@ $node->append_conf(
 	shared_buffers = 16MB
 	log_statement = none
 	debug_hide_throttle_time = on
-	edb_resource_group = tight});
+	max_worker_processes = 24
+	max_parallel_workers = 20});
 $node->start;
 $node->psql(
 	'postgres', q{
@@ -21,6 +22,9 @@ $node->psql(
 		dirty_rate_limit = '20MB', wal_rate_limit = '20MB',
 		read_rate_limit = '20MB', temp_rate_limit = '20MB')},
 	on_error_die => 1);
+
+# A default for everybody would spare a superuser's small statements.
+local $ENV{PGOPTIONS} = '-cedb_resource_group=tight';
 
 for my $suite (
 	[ 'regress', $ENV{PG_REGRESS}, 'parallel_schedule' ],

@@ -13,13 +13,6 @@ $node->safe_psql(
 	CREATE TABLE arrivals (position serial, name text)});
 my $join = 'SET edb_resource_group = g;';
 
-sub occupy
-{
-	my $session = $node->background_psql('postgres', on_error_stop => 0);
-	$session->query_safe("$join BEGIN; SELECT 1");
-	return $session;
-}
-
 sub enqueue
 {
 	my ($sql) = @_;
@@ -48,29 +41,29 @@ sub no_place_lost
 	return;
 }
 
-my $holder = occupy();
+my $holder = occupy($node, 'g');
 my @waiters = map { enqueue("INSERT INTO arrivals (name) VALUES ('$_')") } 'a' .. 'e';
 is(running_and_waiting(), '1|5', 'the rest queue');
 signal_session($waiters[1], 'cancel');
 signal_session($waiters[3], 'terminate');
 finish($_) for @waiters[ 1, 3 ];
-$holder->quit;
+release($holder);
 finish($_) for @waiters[ 0, 2, 4 ];
 is($node->safe_psql('postgres', "SELECT string_agg(name, '' ORDER BY position) FROM arrivals"),
 	'ace', 'in order of arrival');
 no_place_lost('cancel and terminate');
 
 set_limits('max_concurrency = 0');
-$holder = occupy();
+$holder = occupy($node, 'g');
 set_limits('max_concurrency = 1');
 my $waiter = enqueue('SELECT 1');
 is(running_and_waiting(), '1|1', 'a new limit counts the transactions that are running');
 set_limits('max_concurrency = 2');
 is(finish($waiter), '', 'a raised limit admits waiters');
-my $second = occupy();
+my $second = occupy($node, 'g');
 set_limits('max_concurrency = 1');
 $waiter = enqueue('SELECT 1');
-$second->query_safe('COMMIT');
+release($second);
 is(running_and_waiting(), '1|1', 'a lowered limit drains the places first');
 set_limits('queue_timeout = 50');
 like(finish($waiter), qr/canceling statement due to queue timeout/, 'a new timeout reaches waiters');
@@ -111,7 +104,8 @@ SKIP:
 	await_event($late, 'resgroup-queue-timeout');
 	set_limits('queue_timeout = 0');
 	$waiter = enqueue('SELECT 1');
-	$holder->query_safe('COMMIT');
+	release($holder);
+	undef $holder;
 	$node->safe_psql(
 		'postgres', q{
 		SELECT injection_points_detach('resgroup-queue-timeout');
@@ -119,7 +113,7 @@ SKIP:
 	finish($late);
 	is(finish($waiter), '', 'a place that comes too late is passed on');
 }
-$_->quit for $holder, $second;
+release($holder) if $holder;
 no_place_lost('timeouts');
 
 is( finish(
@@ -141,28 +135,47 @@ uses_workers($node, sub { is(finish(spawn($node, $in_worker)), '', 'a worker doe
 
 my $leaver = $node->background_psql('postgres');
 $leaver->query_safe("$join CREATE TEMP TABLE leftover (); LISTEN news");
-$holder = occupy();
+$holder = occupy($node, 'g');
 $node->safe_psql('postgres', 'NOTIFY news');
 $leaver->quit;
 ok($node->poll_query_until('postgres', "SELECT NOT EXISTS (SELECT FROM pg_class WHERE relname = 'leftover')"),
 	'notifications and exit cleanup do not queue');
-$holder->quit;
+release($holder);
 
 # The holder of the only place waits for a lock that a queued session holds.
 for my $case (
 	[ 'advisory lock', 'SELECT pg_advisory_lock(1)', 'SELECT pg_advisory_unlock(1)', 'SELECT pg_advisory_xact_lock(1)' ],
-	[ 'table lock', 'BEGIN; LOCK arrivals', 'SELECT 1; COMMIT', 'LOCK arrivals' ])
+	[ 'table lock', 'BEGIN; LOCK arrivals', 'SELECT 1; COMMIT', 'BEGIN; LOCK arrivals' ])
 {
 	my ($name, $lock, $unlock, $wait) = @$case;
 	my $locker = $node->background_psql('postgres');
 	$locker->query_safe("$join $lock");
-	$holder = occupy();
-	$locker->query_until(qr/sent/, "\\echo sent\n$unlock;\n");
-	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ResourceGroupQueue')");
-	is($holder->query_safe("$wait \\g /dev/null\nSELECT 'granted'"), 'granted', "no deadlock with a queued $name");
-	$_->quit for $holder, $locker;
+	my $blocked = spawn($node, "$join $wait");
+	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')");
+	$locker->query_safe($unlock);
+	is(finish($blocked), '', "no deadlock with a queued $name");
+	$locker->quit;
 	no_place_lost($name);
 }
+
+# A place that has passed on must be had again before more work is done.
+my $idler = $node->background_psql('postgres');
+for my $next ('SELECT 1', 'FETCH numbers')
+{
+	$idler->query_safe("$join BEGIN; DECLARE numbers CURSOR FOR TABLE arrivals");
+	$holder = occupy($node, 'g');
+	$waiter = enqueue('SELECT pg_sleep(3600)');
+	$idler->query_until(qr/sent/, "\\echo sent\n$next;\n");
+	await($node, "(SELECT count(*) = 2 FROM pg_stat_activity WHERE wait_event = 'ResourceGroupQueue')");
+	is(running_and_waiting(), '1|2', "an idle holder's place passes on, and it queues for $next");
+	release($holder);
+	like($idler->query_safe("\\echo done"), qr/done/, 'ahead of those who had none');
+	await_event($waiter, 'PgSleep');
+	$idler->query_safe('COMMIT');
+	release($waiter);
+}
+$idler->quit;
+no_place_lost('passing on');
 
 my $writer = $node->background_psql('postgres');
 $writer->query_safe("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO arrivals (name) VALUES ('w')");
@@ -177,7 +190,8 @@ is(finish($_), '', 'three VACUUM FULL runs on two places')
   for map { spawn($node, $join . 'VACUUM FULL arrivals, pages;' x 10) } 1 .. 3;
 no_place_lost('VACUUM FULL');
 
-# Sessions count each other by holding a shared lock while they run.
+# Sessions count each other by holding a shared lock while they run.  They do
+# it in one statement, since a client that stalls would lose its place.
 $node->safe_psql('postgres', 'CREATE TABLE crowds (size bigint)');
 $node->pgbench(
 	'--no-vacuum --client=12 --transactions=100',
@@ -185,20 +199,19 @@ $node->pgbench(
 	'contended places',
 	{
 		'011_crowd' => qq{$join
-		BEGIN; SELECT pg_advisory_xact_lock_shared(7);
-		INSERT INTO crowds SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'; COMMIT;}
+		DO 'BEGIN PERFORM pg_advisory_xact_lock_shared(7); INSERT INTO crowds SELECT count(*) FROM pg_locks WHERE locktype = ''advisory''; END';}
 	});
 cmp_ok($node->safe_psql('postgres', 'SELECT max(size) FROM crowds'), '<=', 2, 'never more than the limit');
 no_place_lost('contention');
 
 set_limits('max_concurrency = 1');
-$holder = occupy();
+$holder = occupy($node, 'g');
 $waiter = enqueue('SELECT 1');
 $node->safe_psql('postgres', 'DROP RESOURCE GROUP g; CREATE RESOURCE GROUP g WITH (max_concurrency = 1)');
 is(finish($waiter), '', 'DROP lets waiters go');
-$second = occupy();
-$holder->query_safe('COMMIT');
+$second = occupy($node, 'g');
+release($holder);
 is(running_and_waiting(), '1|0', "and its places are not the next group's");
-$_->quit for $holder, $second;
+release($second);
 
 done_testing();

@@ -12,7 +12,7 @@ $primary->backup('backup');
 
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($primary, 'backup', has_streaming => 1);
-$standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = 100ms');
+$standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = -1');
 $standby->start;
 
 my $join = 'SET edb_resource_group = g;';
@@ -28,7 +28,7 @@ sub replay
 
 sub member_state
 {
-	return $standby->safe_psql('postgres', 'SELECT matches_catalog FROM test_slots()');
+	return $standby->safe_psql('postgres', 'SELECT bool_and(matches_catalog) FROM test_slots()');
 }
 
 takes_at_least(1, sub { $standby->safe_psql('postgres', "$join SELECT test_spin(100); SELECT 1") },
@@ -64,21 +64,38 @@ await_event($runner, 'ResourceGroupCpu');
 signal_session($runner, 'cancel');
 like(finish($runner), qr/user request/, 'and reaches a running query');
 
-replay('ALTER RESOURCE GROUP g RESET ALL; ALTER RESOURCE GROUP g SET temp_rate_limit = 0.01');
-my $sort = 'SET work_mem = 64; SELECT count(*) FROM pages, generate_series(1, 100000);';
-for my $conflict (
-	[ 'lock', 'BEGIN; LOCK pages; COMMIT' ],
-	[ 'snapshot', 'DELETE FROM pages WHERE i = 1; VACUUM (TRUNCATE false) pages' ])
+sub spilling
 {
-	my ($name, $sql) = @$conflict;
-	my $sleeper = spawn($standby, "$join $sort");
-	await_event($sleeper, 'ResourceGroupTemp');
-	replay("$sql; SELECT pg_current_xact_id()");
-	like(finish($sleeper), qr/conflict with recovery/, "a sleeper does not hold up a $name conflict");
+	my ($sql) = @_;
+	replay('ALTER RESOURCE GROUP g RESET ALL; ALTER RESOURCE GROUP g SET temp_rate_limit = 0.01');
+	my $session = spawn($standby, "$join $sql");
+	await_event($session, 'ResourceGroupTemp');
+	return $session;
 }
 
-my $sleeper = spawn($standby, "$join $sort");
-await_event($sleeper, 'ResourceGroupTemp');
+my $sort = 'SET work_mem = 64; SELECT count(*) FROM pages, generate_series(1, 100000);';
+my $row = 0;
+my %conflicts = (
+	lock => sub { 'BEGIN; LOCK pages; COMMIT' },
+	snapshot => sub { 'DELETE FROM pages WHERE i = ' . ++$row . '; VACUUM (TRUNCATE false) pages' });
+
+for my $name (sort keys %conflicts)
+{
+	my $sleeper = spilling($sort);
+	replay($conflicts{$name}->() . '; SELECT pg_current_xact_id()');
+	is(finish($sleeper), '', "a sleeper in a $name conflict with replay gets a loan");
+}
+
+$standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = 100ms');
+$standby->reload;
+for my $name (sort keys %conflicts)
+{
+	my $sleeper = spilling('SET work_mem = 64; SELECT pg_sleep(3600) FROM pages, generate_series(1, 100000)');
+	replay($conflicts{$name}->() . '; SELECT pg_current_xact_id()');
+	like(finish($sleeper), qr/conflict with recovery/, "and is cancelled if the $name conflict lasts");
+}
+
+my $sleeper = spilling($sort);
 $standby->promote;
 await_event($sleeper, 'ResourceGroupTemp');
 $standby->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET ALL');
