@@ -30,6 +30,7 @@ backend_sources += files(
   'catalog/resgroup_replay.c',
   'session/resgroup_autovacuum.c',
   'session/resgroup_membership.c',
+  'session/resgroup_offspring.c',
   'session/resgroup_references.c',
   'session/resgroup_session.c',
   'session/resgroup_setting.c',

@@ -77,22 +77,24 @@ omitResourceGroupObject(const DumpableObject *dobj)
 		(dobj->objType == DO_TABLE && is_our_view(dobj->name));
 }
 
+static bool
+has_rows(PGconn *conn, const char *query)
+{
+	PGresult   *res = executeQuery(conn, query);
+	bool		found = PQntuples(res) > 0;
+
+	PQclear(res);
+	return found;
+}
+
 /* Versions cannot tell: pg_upgrade also dumps unpatched servers of ours. */
 static bool
 want_resource_groups(PGconn *conn)
 {
-	PGresult   *res;
-	bool		found;
-
-	if (no_resource_groups)
-		return false;
-
-	res = executeQuery(conn,
-					   "SELECT 1 FROM pg_catalog.pg_class "
-					   "WHERE relname = 'edb_resource_group' AND relisshared");
-	found = PQntuples(res) > 0;
-	PQclear(res);
-	return found;
+	return !no_resource_groups &&
+		has_rows(conn,
+				 "SELECT 1 FROM pg_catalog.pg_class "
+				 "WHERE relname = 'edb_resource_group' AND relisshared");
 }
 
 /*
@@ -138,6 +140,17 @@ append_default_of_all_roles(PGconn *conn, PQExpBuffer buf)
 	PQclear(res);
 }
 
+/* The server takes a default that names no group only from a dump. */
+static bool
+any_default_dangles(PGconn *conn)
+{
+	return has_rows(conn,
+					"SELECT 1 FROM pg_catalog.pg_db_role_setting, unnest(setconfig) AS setting "
+					"WHERE setting ~ '^edb_resource_group=.' AND NOT EXISTS ("
+					"SELECT 1 FROM pg_catalog.edb_resource_group "
+					"WHERE setting = 'edb_resource_group=' || rgrpname)");
+}
+
 void
 dumpResourceGroups(PGconn *conn, FILE *out, bool clean, bool comments)
 {
@@ -157,6 +170,8 @@ dumpResourceGroups(PGconn *conn, FILE *out, bool clean, bool comments)
 					   "FROM pg_catalog.edb_resource_group ORDER BY 1");
 
 	buf = createPQExpBuffer();
+	if (any_default_dangles(conn))
+		appendPQExpBufferStr(buf, "SET check_function_bodies = false;\n");
 	for (int i = 0; i < PQntuples(res); i++)
 	{
 		char	   *name = pg_strdup(fmtId(PQgetvalue(res, i, 0)));

@@ -26,6 +26,8 @@ extern const char *show_resource_group(void);
 
 extern bool ResGroupDefaultIsProtected(const char *setting);
 extern void ResGroupCheckDefaultChange(const char *setting, const char *value);
+extern void ResGroupCheckSystemChange(const char *setting, const char *value);
 extern void ResGroupAssignNewRole(Oid roleid);
+extern void ResGroupAssignNewDatabase(Oid databaseid);
 
 #endif							/* RESGROUP_GUC_H */

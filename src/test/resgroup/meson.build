@@ -45,6 +45,9 @@ tests += {
       't/016_psql.pl',
       't/017_exporter.pl',
       't/018_recipes.pl',
+      't/019_outsiders.pl',
+      't/020_progress.pl',
+      't/021_no_way_round.pl',
     ],
   },
 }

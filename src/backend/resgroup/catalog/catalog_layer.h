@@ -16,6 +16,14 @@
 #include "parser/parse_node.h"
 #include "utils/relcache.h"
 
+/*
+ * Locks on a group.  None conflicts with AccessShareLock, which any role can
+ * take through pg_get_object_address() and keep.
+ */
+#define RESGROUP_LOCK_NAME		RowShareLock	/* to store its name */
+#define RESGROUP_LOCK_ALTER		ShareUpdateExclusiveLock
+#define RESGROUP_LOCK_REMOVE	ExclusiveLock	/* to drop or rename it */
+
 /* resgroup_catalog.c */
 extern bool resgroup_catalog_find_name(const char *name, Snapshot snapshot, ResGroupRow *row);
 extern bool resgroup_catalog_find_oid(Oid groupid, ResGroupRow *row);
@@ -30,6 +38,7 @@ extern bool resgroup_ddl_xact_committed_row(Oid groupid, ResGroupRow *row);
 
 /* resgroup_defaults.c */
 extern char *resgroup_defaults_of(Oid databaseid, Oid roleid);
+extern bool resgroup_defaults_name_group(const char *name);
 extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
 extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *name);

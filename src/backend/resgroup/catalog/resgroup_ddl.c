@@ -64,12 +64,15 @@ check_name_is_free(const char *name)
 static bool
 begin_change(ResourceGroupStmt *stmt, ResGroupRow *row)
 {
+	bool		removes_name = (stmt->kind == RESGROUP_STMT_DROP ||
+								stmt->kind == RESGROUP_STMT_RENAME);
 	Relation	unused;
 	ObjectAddress address;
 
 	address = get_object_address(OBJECT_RESOURCE_GROUP,
 								 (Node *) makeString(stmt->name), &unused,
-								 AccessExclusiveLock, stmt->skip_ok);
+								 removes_name ? RESGROUP_LOCK_REMOVE : RESGROUP_LOCK_ALTER,
+								 stmt->skip_ok);
 	if (!OidIsValid(address.objectId))
 		return false;
 	if (!resgroup_catalog_find_oid(address.objectId, row))

@@ -25,7 +25,10 @@
 #include "resgroup/resgroup_guc.h"
 #include "utils/acl.h"
 #include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/conffiles.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
 
 /* How many defaults an error lists for the client; the log gets them all */
@@ -39,6 +42,12 @@ typedef struct StoredDefault
 
 /* Set while we store a default ourselves, on nobody's authority but ours */
 static bool storing_default = false;
+
+static bool
+is_our_setting(const char *setting)
+{
+	return setting != NULL && pg_strcasecmp(setting, RESGROUP_SETTING) == 0;
+}
 
 /* The group that a row of pg_db_role_setting names, or NULL */
 static char *
@@ -191,11 +200,54 @@ describe_defaults(List *defaults, int max_listed)
 	return description.data;
 }
 
+/* Does the configuration name this group, as loaded or as it is on disk? */
+static bool
+configuration_names(const char *name)
+{
+	NameData	loaded;
+	ConfigVariable *head = NULL;
+	ConfigVariable *tail = NULL;
+	NameData	on_disk = {0};
+
+	resgroup_file_read(&loaded);
+	ParseConfigFile(ConfigFileName, false, NULL, 0, CONF_FILE_START_DEPTH, DEBUG3, &head, &tail);
+	ParseConfigFile(PG_AUTOCONF_FILENAME, false, NULL, 0, CONF_FILE_START_DEPTH, DEBUG3, &head, &tail);
+	for (ConfigVariable *item = head; item != NULL; item = item->next)
+	{
+		if (is_our_setting(item->name) && item->value != NULL)
+			namestrcpy(&on_disk, item->value);
+	}
+	return namestrcmp(&loaded, name) == 0 || namestrcmp(&on_disk, name) == 0;
+}
+
+/* We cannot edit the file, and its sessions would be left with no limits. */
+static void
+check_not_configured(const char *name)
+{
+	if (configuration_names(name))
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop or rename resource group \"%s\" because the server's configuration names it",
+					   name),
+				errhint("Change \"%s\" in the configuration, and reload it.", RESGROUP_SETTING));
+}
+
+/* Would any login be assigned to this group? */
+bool
+resgroup_defaults_name_group(const char *name)
+{
+	NameData	file_group;
+
+	resgroup_file_read(&file_group);
+	return namestrcmp(&file_group, name) == 0 || find_defaults(name) != NIL;
+}
+
 void
 resgroup_defaults_rename(const char *name, char *newname)
 {
 	List	   *defaults = find_defaults(name);
 
+	check_not_configured(name);
 	foreach_ptr(StoredDefault, stored, defaults)
 		resgroup_defaults_store(stored->databaseid, stored->roleid, newname);
 }
@@ -207,6 +259,7 @@ resgroup_defaults_drop(const char *name, DropBehavior behavior)
 	char	   *for_client;
 	char	   *for_log;
 
+	check_not_configured(name);
 	if (defaults == NIL)
 		return;
 
@@ -239,17 +292,22 @@ resgroup_defaults_may_override(void)
 	return pg_parameter_aclcheck(RESGROUP_SETTING, GetUserId(), ACL_SET) == ACLCHECK_OK;
 }
 
-static bool
-is_our_setting(const char *setting)
-{
-	return setting != NULL && pg_strcasecmp(setting, RESGROUP_SETTING) == 0;
-}
-
 /* Must the current user leave stored values of this setting alone? */
 bool
 ResGroupDefaultIsProtected(const char *setting)
 {
 	return is_our_setting(setting) && !resgroup_defaults_may_override();
+}
+
+/* A concurrent DROP or RENAME must see a new default, or we its effect. */
+static void
+lock_named_group(const char *name, bool missing_ok)
+{
+	Relation	unused;
+
+	if (name[0] != '\0')
+		get_object_address(OBJECT_RESOURCE_GROUP, (Node *) makeString(pstrdup(name)),
+						   &unused, RESGROUP_LOCK_NAME, missing_ok);
 }
 
 /*
@@ -259,8 +317,6 @@ ResGroupDefaultIsProtected(const char *setting)
 void
 ResGroupCheckDefaultChange(const char *setting, const char *value)
 {
-	Relation	unused;
-
 	if (!storing_default && ResGroupDefaultIsProtected(setting))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -268,9 +324,20 @@ ResGroupCheckDefaultChange(const char *setting, const char *value)
 				errdetail("Only roles with the %s privilege on parameter \"%s\" may change it.",
 						  "SET", RESGROUP_SETTING));
 
-	/* A concurrent DROP or RENAME must see this default, or we its effect. */
+	if (!is_our_setting(setting) || value == NULL)
+		return;
+
+	/* A dump of one database holds its default but no group, and must restore. */
+	lock_named_group(value, !check_function_bodies || IsBinaryUpgrade);
+
+	/* The group may no longer be open to all. */
+	CacheInvalidateRelcacheByRelid(ResourceGroupRelationId);
+}
+
+/* Called before ALTER SYSTEM writes a setting; "value" is NULL for RESET. */
+void
+ResGroupCheckSystemChange(const char *setting, const char *value)
+{
 	if (is_our_setting(setting) && value != NULL)
-		get_object_address(OBJECT_RESOURCE_GROUP,
-						   (Node *) makeString(pstrdup(value)), &unused,
-						   AccessShareLock, true);
+		lock_named_group(value, false);
 }

@@ -19,7 +19,6 @@
 #include "catalog/edb_resource_group.h"
 #include "resgroup/resgroup_guc.h"
 #include "session_layer.h"
-#include "storage/lmgr.h"
 #include "utils/guc_tables.h"
 
 static struct config_string *
@@ -141,18 +140,4 @@ resgroup_setting_log_in(Snapshot snapshot)
 	*(ResGroupChoice *) record->reset_extra =
 		make_choice(edb_resource_group, snapshot, superuser() ? WARNING : ERROR);
 	resgroup_membership_choose(record->reset_extra);
-}
-
-/* A user who cannot leave a group must not escape it through a new role. */
-void
-ResGroupAssignNewRole(Oid roleid)
-{
-	Oid			groupid = resgroup_membership_assigned().groupid;
-
-	if (!OidIsValid(groupid) || resgroup_defaults_may_override())
-		return;
-
-	/* The name must stay the group's until we commit. */
-	LockSharedObject(ResourceGroupRelationId, groupid, 0, AccessShareLock);
-	resgroup_defaults_store(InvalidOid, roleid, get_resource_group_name(groupid, true));
 }

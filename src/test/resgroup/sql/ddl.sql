@@ -106,8 +106,15 @@ SELECT pg_stat_reset_resource_group();
 TABLE edb_all_resource_groups;
 RESET ROLE;
 
--- Defaults follow a RENAME and stop a DROP
+-- Only a dump may store a default that names no group
 ALTER ROLE regress_user SET edb_resource_group = missing;
+ALTER DATABASE template1 SET edb_resource_group = 'A';
+ALTER SYSTEM SET edb_resource_group = missing;
+SET check_function_bodies = off;
+ALTER ROLE regress_user SET edb_resource_group = missing;
+RESET check_function_bodies;
+
+-- Defaults follow a RENAME and stop a DROP
 ALTER ROLE regress_user SET work_mem = '5MB';
 ALTER ROLE regress_user SET edb_resource_group = a;
 ALTER ROLE regress_user IN DATABASE template1 SET edb_resource_group = a;

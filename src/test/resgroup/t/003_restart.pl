@@ -75,7 +75,7 @@ is($member{b}->query_safe('SHOW edb_resource_group'),
 	'', 'whose member does not follow the slot');
 $_->quit for values %member;
 
-$node->safe_psql('postgres', 'ALTER ROLE tenant SET edb_resource_group = gone');
+$node->safe_psql('postgres', 'SET check_function_bodies = off; ALTER ROLE tenant SET edb_resource_group = gone');
 $node->connect_ok(
 	'dbname=postgres user=tenant',
 	'a default that names a missing group',

@@ -133,10 +133,19 @@ $node->safe_psql('postgres', 'ALTER SYSTEM SET edb_resource_group = other');
 $node->reload;
 await($node, "current_setting('edb_resource_group') = 'other'");
 is($session->query_safe('TABLE my_group'), 'other', 'a reload assigns open sessions');
-$node->safe_psql('postgres', "ALTER RESOURCE GROUP other RENAME TO another; ALTER SYSTEM SET work_mem = '5MB'");
-$node->reload;
-$session->query_safe('SELECT pg_sleep(0.01)') until $session->query_safe('SHOW work_mem') eq '5MB';
-is($session->query_safe('TABLE my_group'), 'another', 'and does not free them after a RENAME');
+
+sub refuses_removal
+{
+	my ($group, $name) = @_;
+	like(($node->psql('postgres', $_))[2], qr/server's configuration names it/, "$name: $_")
+	  for "ALTER RESOURCE GROUP $group RENAME TO another", "DROP RESOURCE GROUP $group CASCADE";
+	return;
+}
+
+$node->safe_psql('postgres', 'CREATE RESOURCE GROUP next; ALTER SYSTEM SET edb_resource_group = next');
+refuses_removal('other', 'named by the loaded configuration');
+refuses_removal('next', 'named by the file');
+is($session->query_safe('TABLE my_group'), 'other', 'which takes a reload to apply');
 $session->quit;
 
 done_testing();
