@@ -21,6 +21,7 @@ backend_sources += files(
   'enforce/resgroup_throttle.c',
   'enforce/resgroup_wait.c',
   'enforce/resgroup_walk.c',
+  'catalog/resgroup_acl.c',
   'catalog/resgroup_catalog.c',
   'catalog/resgroup_ddl.c',
   'catalog/resgroup_ddl_xact.c',

@@ -196,3 +196,37 @@ dumpResourceGroups(PGconn *conn, FILE *out, bool clean, bool comments)
 	destroyPQExpBuffer(buf);
 	PQclear(res);
 }
+
+/* A group with an empty list of privileges is closed; one with none is not. */
+void
+dumpResourceGroupPrivileges(PGconn *conn, FILE *out)
+{
+	PGresult   *res;
+
+	if (!want_resource_groups(conn) ||
+		!has_rows(conn,
+				  "SELECT 1 FROM pg_catalog.pg_attribute WHERE attname = 'rgrpacl' "
+				  "AND attrelid = 'pg_catalog.edb_resource_group'::regclass"))
+		return;
+
+	res = executeQuery(conn,
+					   "SELECT rgrpname, grantee IS NULL, rolname "
+					   "FROM pg_catalog.edb_resource_group "
+					   "LEFT JOIN LATERAL aclexplode(rgrpacl) WITH ORDINALITY ON true "
+					   "LEFT JOIN pg_catalog.pg_roles r ON r.oid = grantee "
+					   "WHERE rgrpacl IS NOT NULL ORDER BY 1, ordinality");
+	if (PQntuples(res) > 0)
+		fprintf(out, "--\n-- Privileges on resource groups\n--\n\n");
+	for (int i = 0; i < PQntuples(res); i++)
+	{
+		bool		is_closed = (PQgetvalue(res, i, 1)[0] == 't');
+
+		fprintf(out, "%s USAGE ON RESOURCE GROUP %s ", is_closed ? "REVOKE" : "GRANT",
+				fmtId(PQgetvalue(res, i, 0)));
+		fprintf(out, "%s %s;\n", is_closed ? "FROM" : "TO",
+				PQgetisnull(res, i, 2) ? "PUBLIC" : fmtId(PQgetvalue(res, i, 2)));
+	}
+	if (PQntuples(res) > 0)
+		fprintf(out, "\n\n");
+	PQclear(res);
+}

@@ -23,5 +23,6 @@ extern bool omitResourceGroupObject(const struct _dumpableObject *dobj);
 
 extern void dropResourceGroups(PGconn *conn, FILE *out, bool if_exists);
 extern void dumpResourceGroups(PGconn *conn, FILE *out, bool clean, bool comments);
+extern void dumpResourceGroupPrivileges(PGconn *conn, FILE *out);
 
 #endif							/* DUMP_RESGROUPS_H */

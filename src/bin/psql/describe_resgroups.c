@@ -48,11 +48,15 @@ append_columns(PQExpBuffer buf, bool verbose)
 					  "    'dirty_rate_limit=' || NULLIF(g.rgrpdirtyratelimit, 0),\n"
 					  "    pg_catalog.array_to_string(g.rgrpoptions, E'\\n')) AS \"%s\"",
 					  _("Name"), _("Limits"));
+
+	/* By way of JSON, since Sluice 0.1 has no rgrpacl. */
 	if (verbose)
 		appendPQExpBuffer(buf,
 						  ",\n  a.active_processes AS \"%s\",\n"
+						  "  pg_catalog.array_to_string(ARRAY(SELECT pg_catalog.jsonb_array_elements_text(\n"
+						  "    NULLIF(pg_catalog.to_jsonb(g) -> 'rgrpacl', 'null'))), E'\\n') AS \"%s\",\n"
 						  "  pg_catalog.shobj_description(g.oid, 'edb_resource_group') AS \"%s\"",
-						  _("Processes"), _("Description"));
+						  _("Processes"), _("Access privileges"), _("Description"));
 }
 
 /* \dRg */

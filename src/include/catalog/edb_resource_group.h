@@ -26,6 +26,8 @@ CATALOG(edb_resource_group,8700,ResourceGroupRelationId) BKI_SHARED_RELATION
 
 #ifdef CATALOG_VARLEN			/* variable-length fields start here */
 	text		rgrpoptions[1]; /* other limits that are set, as name=value */
+	aclitem		rgrpacl[1];		/* who may choose it; null until a GRANT or
+								 * REVOKE */
 #endif
 } FormData_edb_resource_group;
 

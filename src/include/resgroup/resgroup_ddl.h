@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_ddl.h
- *	  CREATE, ALTER and DROP RESOURCE GROUP.
+ *	  CREATE, ALTER and DROP RESOURCE GROUP, and GRANT on one.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -17,6 +17,8 @@
 #include "tcop/cmdtag.h"
 
 extern void ExecResourceGroupStmt(ParseState *pstate, ResourceGroupStmt *stmt);
+extern void ExecResourceGroupGrant(GrantStmt *stmt);
+extern void RemoveRoleFromResourceGroup(Oid roleid, Oid groupid);
 extern CommandTag ResourceGroupStmtTag(ResourceGroupStmt *stmt);
 
 #endif							/* RESGROUP_DDL_H */

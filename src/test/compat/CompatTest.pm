@@ -50,6 +50,9 @@ DROP ROLE tenant; --";
 ALTER ROLE tenant SET work_mem = '5MB';
 ALTER ROLE tenant IN DATABASE shop SET edb_resource_group = "select";
 ALTER DATABASE shop SET edb_resource_group = plain;
+CREATE ROLE orphan;
+SET check_function_bodies = off;
+ALTER ROLE orphan SET edb_resource_group = gone;
 ALTER ROLE ALL SET edb_resource_group = plain;
 ALTER ROLE CURRENT_USER SET extra_float_digits = 0;
 GRANT SET ON PARAMETER edb_resource_group, work_mem TO tenant;
@@ -58,6 +61,14 @@ REVOKE SELECT ON pg_stat_resource_groups FROM PUBLIC;
 CREATE FUNCTION in_group() RETURNS integer LANGUAGE sql
 	SET edb_resource_group = plain SET work_mem = '6MB' RETURN 1;
 END
+
+	# Sluice 0.1 has no privileges on groups.
+	$node->safe_psql(
+		'postgres', q{
+		GRANT USAGE ON RESOURCE GROUP "select" TO tenant, PUBLIC;
+		CREATE RESOURCE GROUP closed;
+		REVOKE USAGE ON RESOURCE GROUP closed FROM PUBLIC})
+	  if $node->safe_psql('postgres', "SELECT count(*) FROM pg_attribute WHERE attname = 'rgrpacl'");
 	return $node;
 }
 
@@ -68,8 +79,8 @@ sub groups_of
 		'postgres', q{
 		SET extra_float_digits = 3;
 		SELECT rgrpname, rgrpcpuratelimit, rgrpdirtyratelimit, rgrpoptions,
-			shobj_description(oid, 'edb_resource_group')
-		FROM edb_resource_group ORDER BY 1;
+			shobj_description(oid, 'edb_resource_group'), NULLIF(to_jsonb(g) -> 'rgrpacl', 'null')
+		FROM edb_resource_group g ORDER BY 1;
 		SELECT setrole::regrole::text, datname, setconfig
 		FROM pg_db_role_setting LEFT JOIN pg_database d ON d.oid = setdatabase ORDER BY 1, 2;
 		SELECT parname, paracl FROM pg_parameter_acl ORDER BY 1;

@@ -13,7 +13,7 @@ tests += {
   'sd': meson.current_source_dir(),
   'bd': meson.current_build_dir(),
   'regress': {
-    'sql': ['bucket', 'ddl', 'membership'],
+    'sql': ['bucket', 'ddl', 'membership', 'usage'],
     'runningcheck': false,
   },
   'isolation': {

@@ -14,6 +14,7 @@
 
 #include "../enforce/enforce_layer.h"
 #include "parser/parse_node.h"
+#include "utils/acl.h"
 #include "utils/relcache.h"
 
 /*
@@ -24,12 +25,16 @@
 #define RESGROUP_LOCK_ALTER		ShareUpdateExclusiveLock
 #define RESGROUP_LOCK_REMOVE	ExclusiveLock	/* to drop or rename it */
 
+/* resgroup_acl.c */
+extern void resgroup_acl_check_usage(const ResGroupRow *row);
+
 /* resgroup_catalog.c */
 extern bool resgroup_catalog_find_name(const char *name, Snapshot snapshot, ResGroupRow *row);
 extern bool resgroup_catalog_find_oid(Oid groupid, ResGroupRow *row);
 extern List *resgroup_catalog_all(void);
 extern void resgroup_catalog_insert(Relation catalog, const ResGroupRow *row);
-extern void resgroup_catalog_update(Relation catalog, const ResGroupRow *row);
+extern Acl *resgroup_catalog_acl(Relation catalog, Oid groupid);
+extern void resgroup_catalog_update(Relation catalog, const ResGroupRow *row, const Acl *acl);
 extern void resgroup_catalog_delete(Relation catalog, Oid groupid);
 
 /* resgroup_ddl_xact.c */
@@ -38,7 +43,8 @@ extern bool resgroup_ddl_xact_committed_row(Oid groupid, ResGroupRow *row);
 
 /* resgroup_defaults.c */
 extern char *resgroup_defaults_of(Oid databaseid, Oid roleid);
-extern bool resgroup_defaults_name_group(const char *name);
+extern bool resgroup_defaults_file_names(const char *name);
+extern bool resgroup_defaults_stored_name(const char *name);
 extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
 extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *name);

@@ -69,7 +69,7 @@ deform_tuple(Relation catalog, HeapTuple tuple, ResGroupRow *row)
 
 /* "unknown" has options to carry over; they go first, so a new value wins. */
 static HeapTuple
-form_tuple(Relation catalog, const ResGroupRow *row, List *unknown)
+form_tuple(Relation catalog, const ResGroupRow *row, List *unknown, const Acl *acl)
 {
 	Datum		values[Natts_edb_resource_group] = {0};
 	bool		nulls[Natts_edb_resource_group] = {0};
@@ -98,6 +98,9 @@ form_tuple(Relation catalog, const ResGroupRow *row, List *unknown)
 	else
 		nulls[Anum_edb_resource_group_rgrpoptions - 1] = true;
 
+	nulls[Anum_edb_resource_group_rgrpacl - 1] = (acl == NULL);
+	values[Anum_edb_resource_group_rgrpacl - 1] = PointerGetDatum(acl);
+
 	return heap_form_tuple(RelationGetDescr(catalog), values, nulls);
 }
 
@@ -115,18 +118,32 @@ fetch_tuple(Relation catalog, Oid groupid)
 void
 resgroup_catalog_insert(Relation catalog, const ResGroupRow *row)
 {
-	CatalogTupleInsert(catalog, form_tuple(catalog, row, NIL));
+	CatalogTupleInsert(catalog, form_tuple(catalog, row, NIL, NULL));
+}
+
+/* NULL if nothing was ever granted or revoked, or if there is no such group */
+Acl *
+resgroup_catalog_acl(Relation catalog, Oid groupid)
+{
+	HeapTuple	tuple = get_catalog_object_by_oid(catalog, Anum_edb_resource_group_oid, groupid);
+	bool		isnull = true;
+	Datum		acl = 0;
+
+	if (HeapTupleIsValid(tuple))
+		acl = heap_getattr(tuple, Anum_edb_resource_group_rgrpacl, RelationGetDescr(catalog),
+						   &isnull);
+	return isnull ? NULL : DatumGetAclP(acl);
 }
 
 /* Options that we do not understand stay, unless the row says it has none. */
 void
-resgroup_catalog_update(Relation catalog, const ResGroupRow *row)
+resgroup_catalog_update(Relation catalog, const ResGroupRow *row, const Acl *acl)
 {
 	HeapTuple	old = fetch_tuple(catalog, row->groupid);
 	double		unused[RESGROUP_NUM_OPTIONS];
 	List	   *unknown = row->has_unknown_options ? decode_options(catalog, old, unused) : NIL;
 
-	CatalogTupleUpdate(catalog, &old->t_self, form_tuple(catalog, row, unknown));
+	CatalogTupleUpdate(catalog, &old->t_self, form_tuple(catalog, row, unknown, acl));
 }
 
 void

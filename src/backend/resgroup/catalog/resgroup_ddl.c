@@ -14,6 +14,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
+#include "catalog/dependency.h"
 #include "catalog/edb_resource_group.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
@@ -127,7 +128,7 @@ alter_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 	else
 		resgroup_parse_options(pstate, stmt->limits, row.options);
 
-	resgroup_catalog_update(catalog, &row);
+	resgroup_catalog_update(catalog, &row, resgroup_catalog_acl(catalog, row.groupid));
 
 	if (stmt->kind == RESGROUP_STMT_RENAME)
 	{
@@ -154,6 +155,7 @@ drop_group(ResourceGroupStmt *stmt, Relation catalog)
 
 	resgroup_defaults_drop(stmt->name, stmt->behavior);
 	DeleteSharedComments(row.groupid, ResourceGroupRelationId);
+	deleteSharedDependencyRecordsFor(ResourceGroupRelationId, row.groupid, 0);
 	resgroup_catalog_delete(catalog, row.groupid);
 }
 

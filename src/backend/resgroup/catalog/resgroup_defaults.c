@@ -200,16 +200,23 @@ describe_defaults(List *defaults, int max_listed)
 	return description.data;
 }
 
+bool
+resgroup_defaults_file_names(const char *name)
+{
+	NameData	loaded;
+
+	resgroup_file_read(&loaded);
+	return namestrcmp(&loaded, name) == 0;
+}
+
 /* Does the configuration name this group, as loaded or as it is on disk? */
 static bool
 configuration_names(const char *name)
 {
-	NameData	loaded;
 	ConfigVariable *head = NULL;
 	ConfigVariable *tail = NULL;
 	NameData	on_disk = {0};
 
-	resgroup_file_read(&loaded);
 	ParseConfigFile(ConfigFileName, false, NULL, 0, CONF_FILE_START_DEPTH, DEBUG3, &head, &tail);
 	ParseConfigFile(PG_AUTOCONF_FILENAME, false, NULL, 0, CONF_FILE_START_DEPTH, DEBUG3, &head, &tail);
 	for (ConfigVariable *item = head; item != NULL; item = item->next)
@@ -217,7 +224,7 @@ configuration_names(const char *name)
 		if (is_our_setting(item->name) && item->value != NULL)
 			namestrcpy(&on_disk, item->value);
 	}
-	return namestrcmp(&loaded, name) == 0 || namestrcmp(&on_disk, name) == 0;
+	return resgroup_defaults_file_names(name) || namestrcmp(&on_disk, name) == 0;
 }
 
 /* We cannot edit the file, and its sessions would be left with no limits. */
@@ -232,14 +239,10 @@ check_not_configured(const char *name)
 				errhint("Change \"%s\" in the configuration, and reload it.", RESGROUP_SETTING));
 }
 
-/* Would any login be assigned to this group? */
 bool
-resgroup_defaults_name_group(const char *name)
+resgroup_defaults_stored_name(const char *name)
 {
-	NameData	file_group;
-
-	resgroup_file_read(&file_group);
-	return namestrcmp(&file_group, name) == 0 || find_defaults(name) != NIL;
+	return find_defaults(name) != NIL;
 }
 
 void
@@ -327,7 +330,10 @@ ResGroupCheckDefaultChange(const char *setting, const char *value)
 	if (!is_our_setting(setting) || value == NULL)
 		return;
 
-	/* A dump of one database holds its default but no group, and must restore. */
+	/*
+	 * A dump of one database holds its default but no group, and must
+	 * restore.
+	 */
 	lock_named_group(value, !check_function_bodies || IsBinaryUpgrade);
 
 	/* The group may no longer be open to all. */

@@ -38,15 +38,21 @@ resgroup_setting_reset_groupid(void)
 	return ((ResGroupChoice *) setting_record()->reset_extra)->group.groupid;
 }
 
+/* For a role with no privilege on the setting */
 static void
-check_may_choose(const char *name)
+check_may_choose(const char *name, Snapshot snapshot)
 {
 	ResGroupHandle assigned = resgroup_membership_assigned();
 	NameData	assigned_name;
+	ResGroupRow row;
+	bool		found = resgroup_catalog_find_name(name, snapshot, &row);
 
-	if (resgroup_slot_name(assigned, &assigned_name) &&
-		!resgroup_defaults_may_override() &&
-		get_resource_group_oid(name, true) != assigned.groupid)
+	if (!resgroup_slot_name(assigned, &assigned_name))
+	{
+		if (found)
+			resgroup_acl_check_usage(&row);
+	}
+	else if (!found || row.groupid != assigned.groupid)
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to leave resource group \"%s\"", NameStr(assigned_name)),
@@ -59,7 +65,8 @@ make_choice(const char *name, Snapshot snapshot, int no_slot_elevel)
 {
 	ResGroupChoice choice = {.made = true,.overrides = resgroup_defaults_may_override()};
 
-	check_may_choose(name);
+	if (!choice.overrides)
+		check_may_choose(name, snapshot);
 	choice.group = resgroup_references_take_name(name, snapshot, ERROR, no_slot_elevel);
 	return choice;
 }

@@ -94,6 +94,8 @@ for my $assignment (
 }
 
 $node->safe_psql('postgres', 'ALTER ROLE tenant SET edb_resource_group = jail');
+like((attempt('free', 'SELECT', 'options=-cedb_resource_group=jail'))[1],
+	qr/permission denied for resource group "jail"/, "a connection option does not open another's group");
 attempt('tenant', 'CREATE ROLE offspring LOGIN');
 stays_in('jail', 'offspring', "SET edb_resource_group = ''", $refused, "a member's new role");
 

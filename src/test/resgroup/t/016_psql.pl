@@ -11,10 +11,11 @@ $node->safe_psql(
 	'postgres', q{
 	CREATE RESOURCE GROUP nightly WITH (cpu_rate_limit = 0.5, max_concurrency = 2);
 	CREATE RESOURCE GROUP "Open";
+	GRANT USAGE ON RESOURCE GROUP nightly TO PUBLIC;
 	COMMENT ON RESOURCE GROUP nightly IS 'batch jobs'});
 
 is($node->safe_psql('postgres', '\dRg'), "Open|\nnightly|cpu_rate_limit=0.5\nmax_concurrency=2", '\dRg');
-like($node->safe_psql('postgres', '\dRg+ n*'), qr/^nightly\|[^|]*\|0\|batch jobs$/, '\dRg+ with a pattern');
+like($node->safe_psql('postgres', '\dRg+ n*'), qr/^nightly\|[^|]*\|0\|=U\/\w+\|batch jobs$/, '\dRg+ with a pattern');
 like(($node->psql('postgres', '\dRg a.b'))[2], qr/too many dotted names/, 'groups have no schema');
 like($node->safe_psql('postgres', '\?'), qr/\\dRg.*list resource groups/, '\?');
 
@@ -46,6 +47,8 @@ SKIP:
 		[ "ALTER RESOURCE GROUP nightly RESET que\t", qr/queue_timeout / ],
 		[ "DROP RESOURCE GROUP nightly CAS\t", qr/CASCADE / ],
 		[ "COMMENT ON RESOURCE GROUP ni\t", qr/nightly / ],
+		[ "GRANT USAGE ON RESOURCE GROUP ni\t", qr/nightly / ],
+		[ "REVOKE USAGE ON RESOURCE GROUP nightly F\t", qr/FROM / ],
 		[ "SET edb_resource_group TO ni\t", qr/nightly / ],
 		[ "ALTER ROLE r SET edb_resource_group = ni\t", qr/nightly / ],
 		[ "\\dRg ni\t", qr/nightly / ])
