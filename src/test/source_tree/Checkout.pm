@@ -20,7 +20,7 @@ sub new
 
 	$self->file($_)->mkpath for qw(config upstream stubs);
 	system_or_bail('cp', $config->child($_), $self->file('config'))
-	  for qw(source-tree fetch-upstream PatchedFile.pm);
+	  for qw(source-tree debian-source fetch-upstream PatchedFile.pm);
 	$self->file('src/patches/series')->touchpath;
 	$self->stub($_, 'exit 1') for qw(curl apt-get);
 	$self->pin('18.1', %files);
