@@ -4,7 +4,8 @@ sluice_group:
   master: true
   query: |
     SELECT group_name, resource, limit_value, used AS used_total, recent_rate,
-           waits AS waits_total, wait_time / 1000 AS wait_seconds_total, waiting
+           waits AS waits_total, wait_time / 1000 AS wait_seconds_total, waiting,
+           coalesce(allowed, 0) AS allowed
     FROM pg_stat_resource_groups
   metrics:
     - group_name: {usage: LABEL, description: Resource group}
@@ -15,6 +16,7 @@ sluice_group:
     - waits_total: {usage: COUNTER, description: Times that a member waited}
     - wait_seconds_total: {usage: COUNTER, description: Time that members waited}
     - waiting: {usage: GAUGE, description: Members waiting now}
+    - allowed: {usage: GAUGE, description: "What the group is allowed now, in the unit of the limit; 0 for no bound"}
 
 sluice_group_members:
   master: true

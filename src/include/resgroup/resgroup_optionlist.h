@@ -16,6 +16,8 @@
 /* there is deliberately not an #ifndef RESGROUP_OPTIONLIST_H here */
 
 /* symbol, name, kind, catalog column if not rgrpoptions */
+RESGROUP_OPTION(RESGROUP_OPT_PRIORITY, "priority", PRIORITY, 0)
+RESGROUP_OPTION(RESGROUP_OPT_CPU_WEIGHT, "cpu_weight", WEIGHT, 0)
 RESGROUP_OPTION(RESGROUP_OPT_CPU_RATE, "cpu_rate_limit", CORES, Anum_edb_resource_group_rgrpcpuratelimit)
 RESGROUP_OPTION(RESGROUP_OPT_DIRTY_RATE, "dirty_rate_limit", KB_PER_S, Anum_edb_resource_group_rgrpdirtyratelimit)
 RESGROUP_OPTION(RESGROUP_OPT_WAL_RATE, "wal_rate_limit", KB_PER_S, 0)

@@ -62,11 +62,11 @@ CREATE FUNCTION in_group() RETURNS integer LANGUAGE sql
 	SET edb_resource_group = plain SET work_mem = '6MB' RETURN 1;
 END
 
-	# Sluice 0.1 has no privileges on groups.
+	# Sluice 0.1 has no privileges, priorities or weights.
 	$node->safe_psql(
 		'postgres', q{
 		GRANT USAGE ON RESOURCE GROUP "select" TO tenant, PUBLIC;
-		CREATE RESOURCE GROUP closed;
+		CREATE RESOURCE GROUP closed WITH (priority = background, cpu_weight = 7);
 		REVOKE USAGE ON RESOURCE GROUP closed FROM PUBLIC})
 	  if $node->safe_psql('postgres', "SELECT count(*) FROM pg_attribute WHERE attname = 'rgrpacl'");
 	return $node;

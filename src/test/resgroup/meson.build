@@ -1,7 +1,8 @@
 # Copyright (c) 2027, Sluice contributors
 
 test_install_libs += shared_module('test_resgroup',
-  files('test_account.c', 'test_bucket.c', 'test_replay.c', 'test_safepoint.c', 'test_slots.c'),
+  files('test_account.c', 'test_bucket.c', 'test_replay.c', 'test_safepoint.c',
+    'test_scheduler.c', 'test_slots.c'),
   include_directories: '../../backend/resgroup',
   kwargs: pg_test_mod_args,
 )
@@ -48,6 +49,7 @@ tests += {
       't/019_outsiders.pl',
       't/020_progress.pl',
       't/021_no_way_round.pl',
+      't/022_sharing.pl',
     ],
   },
 }

@@ -21,3 +21,7 @@ CREATE FUNCTION test_lump(pages integer) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION test_account(seed bigint, rounds integer) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_scheduler(seed bigint, cores integer) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+CREATE FUNCTION test_quota(membership text, mount text) RETURNS float8
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -30,6 +30,10 @@ errdetail_valid_values(const ResGroupOptionDef *def)
 			return errdetail("Valid values are whole numbers from 0 to %d.", def->max);
 		case RESGROUP_KIND_MS:
 			return errdetail("Valid values are from 0 to %d milliseconds, as a number or a quoted time such as '5s'.", def->max);
+		case RESGROUP_KIND_WEIGHT:
+			return errdetail("Valid values are whole numbers from 1 to %d.", def->max);
+		case RESGROUP_KIND_PRIORITY:
+			return errdetail("Valid values are \"%s\" and \"%s\".", "normal", "background");
 	}
 	pg_unreachable();
 }
@@ -79,6 +83,13 @@ parse_value(ParseState *pstate, DefElem *setting, ResGroupOption option)
 	ErrorSaveContext escontext = {.type = T_ErrorSaveContext};
 	char	   *string = defGetString(setting);
 	double		value;
+
+	if (def->kind == RESGROUP_KIND_PRIORITY)
+	{
+		if (!resgroup_option_find_priority(string, &value))
+			report_invalid_value(pstate, setting, def);
+		return value;
+	}
 
 	value = float8in_internal(string, NULL, "double precision", string,
 							  (Node *) &escontext);

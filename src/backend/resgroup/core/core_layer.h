@@ -12,6 +12,8 @@
 #ifndef CORE_LAYER_H
 #define CORE_LAYER_H
 
+#include <math.h>
+
 #include "access/attnum.h"
 #include "miscadmin.h"
 #include "portability/instr_time.h"
@@ -32,7 +34,15 @@ typedef enum ResGroupOptionKind
 	RESGROUP_KIND_KB_PER_S,
 	RESGROUP_KIND_TRANSACTIONS,
 	RESGROUP_KIND_MS,
+	RESGROUP_KIND_WEIGHT,
+	RESGROUP_KIND_PRIORITY,
 } ResGroupOptionKind;
+
+typedef enum ResGroupPriority
+{
+	RESGROUP_PRIORITY_NORMAL,
+	RESGROUP_PRIORITY_BACKGROUND,
+} ResGroupPriority;
 
 /* as in EDB's manual: a block is 8.192 kB */
 #define RESGROUP_BYTES_PER_KB 1000
@@ -69,6 +79,13 @@ resgroup_now_ns(void)
 
 	INSTR_TIME_SET_CURRENT(now);
 	return INSTR_TIME_GET_NANOSEC(now);
+}
+
+/* Move an average, taken over period_ns, towards a value that held for a while. */
+static inline double
+resgroup_smooth(double average, double value, int64 elapsed_ns, int64 period_ns)
+{
+	return average + (value - average) * -expm1(-(double) elapsed_ns / period_ns);
 }
 
 /* resgroup_bucket.c */
@@ -158,6 +175,43 @@ extern int64 resgroup_account_wait_ns(ResGroupAccount *account, ResGroupTab *tab
 extern void resgroup_account_step_aside(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
 extern void resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
 
+/* resgroup_headroom.c */
+
+/* Background work gets this much on a full machine, so that it always ends. */
+#define RESGROUP_FLOOR_CORES 0.02
+
+typedef struct ResGroupMachine
+{
+	int			cores;			/* that we may run on */
+	double		quota;			/* in cores; 0 for none */
+} ResGroupMachine;
+
+typedef struct ResGroupHeadroom
+{
+	int64		sampled_ns;
+	int			seen_clients;	/* that seemed to run then */
+	int			clients;		/* the same without the phantoms */
+	int			phantoms;
+	double		demand;			/* the average of "clients" */
+	int64		hold_until_ns;
+
+	/* Over the last window of the kernel's count, in cores */
+	double		others;			/* used by all but background work */
+	double		server;			/* of that, by the server, as sampled */
+
+	/* The window under way */
+	int64		window_ns;
+	double		window_running_ns;
+	int			window_min_clients;
+} ResGroupHeadroom;
+
+extern void resgroup_headroom_sample(ResGroupHeadroom *headroom, int clients, int helpers,
+									 int64 now_ns);
+extern void resgroup_headroom_measure(ResGroupHeadroom *headroom, double others);
+extern bool resgroup_headroom_has_clients(const ResGroupHeadroom *headroom);
+extern double resgroup_headroom_allowance(const ResGroupHeadroom *headroom,
+										  const ResGroupMachine *machine);
+
 /* resgroup_interrupt.c */
 #define RESGROUP_TICK_SIGNAL SIGVTALRM	/* which upstream does not use */
 
@@ -184,8 +238,81 @@ extern PGDLLIMPORT const ResGroupOptionDef ResGroupOptions[];
 extern PGDLLIMPORT const ResGroupResourceDef ResGroupResources[];
 
 extern bool resgroup_option_find(const char *name, size_t length, ResGroupOption *option);
+extern bool resgroup_option_find_priority(const char *name, double *value);
 extern bool resgroup_option_is_valid(ResGroupOption option, double value);
 extern char *resgroup_option_encode(ResGroupOption option, double value);
 extern bool resgroup_option_decode(const char *stored, double *options);
+
+/* resgroup_scheduler.c */
+typedef enum ResGroupPoolKind
+{
+	RESGROUP_POOL_NONE,
+	RESGROUP_POOL_WEIGHTED,
+	RESGROUP_POOL_BACKGROUND,
+	RESGROUP_NUM_POOLS
+} ResGroupPoolKind;
+
+/* A group, to the scheduler */
+typedef struct ResGroupShare
+{
+	/* set by the caller */
+	ResGroupPoolKind pool;
+	double		weight;
+	int			max_lanes;		/* that its CPU limit needs; 0 for any number */
+	int64		used_us;
+
+	double		virtual_us;
+	double		use;			/* in cores */
+	double		allowed;		/* in cores, if all that are active contend */
+	int64		yielded_ns;		/* when a member last was to yield */
+	bool		is_light;
+
+	/* counts of its tasks, in one decision */
+	int			contenders;
+	int			yielders;
+	int			ranked;
+	int			running;
+} ResGroupShare;
+
+/* In the order in which a group's members get its lanes */
+typedef enum ResGroupStanding
+{
+	RESGROUP_TASK_UNSTOPPABLE,	/* was told to yield, and runs on */
+	RESGROUP_TASK_RUNNING,
+	RESGROUP_TASK_YIELDING,
+	RESGROUP_TASK_HAD_TURN,		/* set by the scheduler */
+} ResGroupStanding;
+
+/* A member that runs, or would like to */
+typedef struct ResGroupTask
+{
+	int			id;
+	ResGroupShare *share;
+	ResGroupStanding standing;
+	int64		since_ns;		/* when it began to run or to yield */
+	double		key;
+	bool		runs;			/* the decision */
+} ResGroupTask;
+
+typedef struct ResGroupPool
+{
+	double		clock_us;		/* in virtual time */
+	double		cores;			/* for its lanes, since the last decision */
+	double		saved_us;		/* for a fraction of a lane */
+	bool		fraction_open;
+} ResGroupPool;
+
+typedef struct ResGroupScheduler
+{
+	ResGroupMachine machine;
+	ResGroupHeadroom headroom;
+	ResGroupPool pools[RESGROUP_NUM_POOLS];
+	int64		decided_ns;
+	int			background_lanes;
+} ResGroupScheduler;
+
+extern void resgroup_scheduler_decide(ResGroupScheduler *scheduler,
+									  ResGroupShare **shares, int nshares,
+									  ResGroupTask *tasks, int ntasks, int64 now_ns);
 
 #endif							/* CORE_LAYER_H */

@@ -3,7 +3,7 @@
  * resgroup_options.c
  *	  The tables of options and resources, and the stored form of an option.
  *
- * The catalog and the WAL hold an option as "name=number".  Users never write
+ * The catalog and the WAL hold an option as "name=value".  Users never write
  * that form, so it does not change when the syntax grows.
  *
  * Copyright (c) 2027, Sluice contributors
@@ -26,6 +26,13 @@
 #define MAX_KB_PER_S		16777216
 #define MAX_TRANSACTIONS	MAX_BACKENDS
 #define MAX_MS				INT_MAX
+#define MAX_WEIGHT			10000
+#define MAX_PRIORITY		RESGROUP_PRIORITY_BACKGROUND
+
+static const char *const priority_names[] = {
+	[RESGROUP_PRIORITY_NORMAL] = "normal",
+	[RESGROUP_PRIORITY_BACKGROUND] = "background",
+};
 
 const ResGroupOptionDef ResGroupOptions[] = {
 #define RESGROUP_OPTION(symbol, name, kind, attnum) \
@@ -60,19 +67,36 @@ resgroup_option_find(const char *name, size_t length, ResGroupOption *option)
 }
 
 bool
+resgroup_option_find_priority(const char *name, double *value)
+{
+	for (int priority = 0; priority < lengthof(priority_names); priority++)
+	{
+		if (pg_strcasecmp(name, priority_names[priority]) == 0)
+		{
+			*value = priority;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A weight of 0 would read as "nothing", and mean "no weight". */
+bool
 resgroup_option_is_valid(ResGroupOption option, double value)
 {
 	const ResGroupOptionDef *def = &ResGroupOptions[option];
+	bool		is_whole = (def->kind == RESGROUP_KIND_TRANSACTIONS || def->kind == RESGROUP_KIND_WEIGHT);
 
-	return value >= 0 && value <= def->max &&
-		(def->kind != RESGROUP_KIND_TRANSACTIONS || value == rint(value));
+	return value >= (def->kind == RESGROUP_KIND_WEIGHT ? 1 : 0) && value <= def->max &&
+		(!is_whole || value == rint(value));
 }
 
 char *
 resgroup_option_encode(ResGroupOption option, double value)
 {
 	return psprintf("%s=%s", ResGroupOptions[option].name,
-					double_to_shortest_decimal(value));
+					ResGroupOptions[option].kind == RESGROUP_KIND_PRIORITY ?
+					priority_names[(int) value] : double_to_shortest_decimal(value));
 }
 
 /*
@@ -89,6 +113,9 @@ resgroup_option_decode(const char *stored, double *options)
 
 	if (equals == NULL || !resgroup_option_find(stored, equals - stored, &option))
 		return false;
+	if (ResGroupOptions[option].kind == RESGROUP_KIND_PRIORITY)
+		return resgroup_option_find_priority(equals + 1, &options[option]);
+
 	value = strtod(equals + 1, &end);
 	if (end == equals + 1 || *end != '\0' || !resgroup_option_is_valid(option, value))
 		return false;

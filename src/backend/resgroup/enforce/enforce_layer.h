@@ -21,8 +21,22 @@ extern void resgroup_cpu_attach(void);
 extern int64 resgroup_cpu_sample_us(void);
 extern void resgroup_cpu_arm(int64 delay_us, bool fine);
 
+/* resgroup_lanes.c */
+extern void resgroup_lanes_attach(void);
+extern bool resgroup_lanes_tick(int64 used_us, bool pressed, int64 now_ns);
+extern int64 resgroup_lanes_tick_us(int64 now_ns, bool *fine);
+extern int64 resgroup_lanes_wait_ns(void);
+extern void resgroup_lanes_stop_waiting(void);
+extern void resgroup_lanes_leave(void);
+extern bool resgroup_lanes_contended(ResGroupSlot *slot, int64 now_ns);
+extern double resgroup_lanes_allowed(ResGroupSlot *slot, int64 now_ns);
+
 /* resgroup_loans.c */
 extern bool resgroup_loans_granted(int64 now_ns);
+
+/* resgroup_machine.c */
+extern double resgroup_machine_quota(const char *membership, const char *mount);
+extern int64 resgroup_machine_read(ResGroupMachine *machine);
 
 /* resgroup_meter.c */
 extern PGDLLIMPORT bool ResGroupMeterUnsettled;

@@ -199,6 +199,7 @@ resgroup_meter_close(void)
 		unlock_account(rate);
 	}
 	limited_rates = due_rates = 0;
+	resgroup_lanes_leave();
 }
 
 /* The group could not afford what we have just used. */
@@ -266,27 +267,48 @@ resgroup_meter_refill(ResGroupResource rate)
 	set_balance(rate, turn);
 }
 
-/* Returns the time if the group could not afford it, and otherwise zero. */
-static int64
-charge_cpu(int64 used_us, int64 now_ns)
+/* Returns true if the group could not afford it. */
+static bool
+draw_cpu(int64 used_us, int64 now_ns)
 {
-	ResGroupAccount *account;
+	ResGroupAccount *account = lock_account(RESGROUP_CPU);
+	int64		full_credit_us = resgroup_bucket_units_in(&account->allowance, account->terms->credit_ns);
 
-	cpu_credit_us = RELAXED_CPU_SLICE_US;
-	if (!is_limited(RESGROUP_CPU) || take_free(RESGROUP_CPU, used_us))
-		return 0;
-
-	account = lock_account(RESGROUP_CPU);
 	cpu_slice_us = resgroup_bucket_units_in(&account->allowance, CPU_SLICE_NS);
 	cpu_credit_us = resgroup_account_draw(account, &meters[RESGROUP_CPU].tab, used_us, now_ns);
 	unlock_account(RESGROUP_CPU);
 
 	cpu_slice_us = Max(MIN_CPU_SLICE_US, Min(cpu_slice_us, MAX_CPU_SLICE_US));
+	MyResGroup.slot->below_cpu_limit = (cpu_credit_us > full_credit_us / 2);
 	if (cpu_credit_us >= 0)
-		return 0;
+		return false;
 	pressed_until_ns = now_ns + PRESSED_NS;
 	fall_into_debt(RESGROUP_CPU, used_us);
-	return used_us;
+	return true;
+}
+
+/* Returns the time if it leaves us with a reason to sleep, and otherwise zero. */
+static int64
+charge_cpu(int64 used_us, int64 now_ns)
+{
+	bool		is_free = take_free(RESGROUP_CPU, used_us);
+	bool		in_debt = false;
+
+	cpu_credit_us = RELAXED_CPU_SLICE_US;
+	if (is_free && meters[RESGROUP_CPU].free > 0)
+	{
+		resgroup_lanes_leave();
+		return 0;
+	}
+
+	if (is_limited(RESGROUP_CPU))
+		in_debt = draw_cpu(used_us, now_ns);
+	if (resgroup_lanes_tick(used_us, is_limited(RESGROUP_CPU) && now_ns < pressed_until_ns, now_ns))
+	{
+		resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
+		return used_us;
+	}
+	return in_debt ? used_us : 0;
 }
 
 /* Charge the CPU time since the last call.  Returns it if it is owed. */
@@ -318,13 +340,20 @@ resgroup_meter_refresh(void)
 void
 resgroup_meter_arm_timer(void)
 {
-	if (!OidIsValid(MyResGroup.groupid))
-		resgroup_cpu_arm(0, false);
-	else if (!is_limited(RESGROUP_CPU))
-		resgroup_cpu_arm(RELAXED_CPU_SLICE_US, false);
-	else
-		resgroup_cpu_arm(Max(cpu_slice_us, Min(cpu_credit_us, RELAXED_CPU_SLICE_US)),
-						 resgroup_now_ns() < pressed_until_ns);
+	int64		now_ns = resgroup_now_ns();
+	int64		delay_us = RELAXED_CPU_SLICE_US;
+	bool		fine;
+	int64		lane_us = resgroup_lanes_tick_us(now_ns, &fine);
+
+	fine &= (lane_us > 0);
+	if (is_limited(RESGROUP_CPU))
+	{
+		delay_us = Max(cpu_slice_us, Min(cpu_credit_us, delay_us));
+		fine |= (now_ns < pressed_until_ns);
+	}
+	if (lane_us > 0)
+		delay_us = Min(delay_us, lane_us);
+	resgroup_cpu_arm(OidIsValid(MyResGroup.groupid) ? delay_us : 0, fine);
 }
 
 static int64

@@ -76,12 +76,24 @@ resgroup_throttle_may_wait(void)
 	pg_unreachable();
 }
 
+/* Once there is no debt to wait for, we may still need a lane. */
+static int64
+wait_unless_lent(int64 debt_ns, int64 now_ns, ResGroupResource *rate)
+{
+	int64		wait_ns = debt_ns;
+
+	if (debt_ns == 0)
+	{
+		*rate = RESGROUP_CPU;
+		wait_ns = resgroup_lanes_wait_ns();
+	}
+	return wait_ns > 0 && resgroup_loans_granted(now_ns) ? 0 : wait_ns;
+}
+
 static int64
 debt_remaining_ns(int64 now_ns, ResGroupResource *rate)
 {
-	int64		wait_ns = resgroup_meter_wait_ns(now_ns, rate);
-
-	return wait_ns > 0 && resgroup_loans_granted(now_ns) ? 0 : wait_ns;
+	return wait_unless_lent(resgroup_meter_wait_ns(now_ns, rate), now_ns, rate);
 }
 
 /* Sleep until what is due is paid, or we are given a loan. */
@@ -97,10 +109,9 @@ resgroup_throttle_pay(void)
 static int64
 pause_remaining_ns(int64 now_ns, ResGroupResource *rate)
 {
-	int64		wait_ns = resgroup_meter_rate_wait_ns(RESGROUP_CPU, pause_keeps_us, now_ns);
-
 	*rate = RESGROUP_CPU;
-	return wait_ns > 0 && resgroup_loans_granted(now_ns) ? 0 : wait_ns;
+	return wait_unless_lent(resgroup_meter_rate_wait_ns(RESGROUP_CPU, pause_keeps_us, now_ns),
+							now_ns, rate);
 }
 
 /*

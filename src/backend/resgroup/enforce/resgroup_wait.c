@@ -99,7 +99,8 @@ wait_loop(ResGroupWaitCheck remaining_ns)
 
 		MyResGroupProc->waiting_for = resource;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 nap_ms, ResGroupResources[resource].wait_event);
+						 nap_ms, MyResGroupProc->is_yielding ? WAIT_EVENT_RESOURCE_GROUP_YIELD :
+						 ResGroupResources[resource].wait_event);
 		ResetLatch(MyLatch);
 
 		now_ns = resgroup_now_ns();
@@ -137,6 +138,7 @@ resgroup_wait(ResGroupWaitCheck remaining_ns)
 	{
 		MyResGroupPhase = outer_phase;
 		MyResGroupProc->is_waiting = false;
+		resgroup_lanes_stop_waiting();
 		MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
 		pgstat_report_wait_start(outer_wait_event);
 

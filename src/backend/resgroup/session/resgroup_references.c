@@ -52,6 +52,7 @@ attach(void)
 		return;
 
 	resgroup_cpu_attach();
+	resgroup_lanes_attach();
 	RegisterSubXactCallback(at_subxact_event, NULL);
 	on_shmem_exit(at_exit, 0);
 	resgroup_proc_attach();

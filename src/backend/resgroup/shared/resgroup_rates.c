@@ -81,9 +81,19 @@ resgroup_rates_in_debt(ResGroupSlot *slot, int64 now_ns)
 	return false;
 }
 
+ResGroupPoolKind
+resgroup_rates_pool(const ResGroupSlot *slot)
+{
+	if (slot->options[RESGROUP_OPT_PRIORITY] == RESGROUP_PRIORITY_BACKGROUND)
+		return RESGROUP_POOL_BACKGROUND;
+	return slot->options[RESGROUP_OPT_CPU_WEIGHT] > 0 ? RESGROUP_POOL_WEIGHTED : RESGROUP_POOL_NONE;
+}
+
 /* Might this group's members be made to sleep? */
 bool
 resgroup_rates_are_limited(ResGroupHandle group)
 {
-	return resgroup_handle_is_live(group) && pg_atomic_read_u32(&group.slot->limited_rates) != 0;
+	return resgroup_handle_is_live(group) &&
+		(pg_atomic_read_u32(&group.slot->limited_rates) != 0 ||
+		 resgroup_rates_pool(group.slot) != RESGROUP_POOL_NONE);
 }

@@ -20,6 +20,7 @@ char	   *edb_resource_group;
 int			edb_max_resource_groups = 1024;
 
 ResGroupControl *ResGroupCtl;
+ResGroupLanes *ResGroupLaneCtl;
 ResGroupSlot *ResGroupSlots;
 ResGroupProc *ResGroupProcs;
 ResGroupInheritance *ResGroupInheritances;
@@ -52,7 +53,7 @@ index_entries(void)
 Size
 ResGroupShmemSize(void)
 {
-	Size		size = sizeof(ResGroupControl);
+	Size		size = sizeof(ResGroupControl) + sizeof(ResGroupLanes);
 
 	size = add_size(size, slots_size());
 	size = add_size(size, procs_size());
@@ -81,6 +82,7 @@ ResGroupShmemInit(void)
 	};
 
 	ResGroupCtl = alloc_zeroed("Resource Group Control", sizeof(ResGroupControl));
+	ResGroupLaneCtl = alloc_zeroed("Resource Group Lanes", sizeof(ResGroupLanes));
 	ResGroupSlots = alloc_zeroed("Resource Group Slots", slots_size());
 	ResGroupProcs = alloc_zeroed("Resource Group Processes", procs_size());
 	ResGroupInheritances = alloc_zeroed("Resource Group Workers", inheritances_size());
@@ -92,6 +94,7 @@ ResGroupShmemInit(void)
 	pg_atomic_init_u32(&ResGroupCtl->slots_in_use, 0);
 	pg_atomic_init_u32(&ResGroupCtl->attached, 0);
 	pg_atomic_init_u32(&ResGroupCtl->announced_waits, 0);
+	pg_atomic_init_flag(&ResGroupLaneCtl->deciding);
 	pg_atomic_init_u32(&ResGroupCtl->file_version, 0);
 	namestrcpy(&ResGroupCtl->file_group, edb_resource_group);
 
@@ -104,6 +107,7 @@ ResGroupShmemInit(void)
 		pg_atomic_init_u32(&slot->references, 0);
 		pg_atomic_init_u64(&slot->places, 0);
 		resgroup_rates_init(slot);
+		pg_atomic_init_u64(&slot->lane_cpu_us, 0);
 		dlist_init(&slot->queue);
 		SpinLockInit(&slot->usage_mutex);
 		for (int resource = 0; resource < RESGROUP_NUM_RESOURCES; resource++)

@@ -60,6 +60,14 @@ typedef struct ResGroupSlot
 
 	ResGroupRate rates[RESGROUP_NUM_RATES];
 
+	/* see resgroup_lanes.c */
+	RESGROUP_OWN_LINE pg_atomic_uint64 lane_cpu_us; /* not yet seen by a
+													 * decision */
+	bool		below_cpu_limit;	/* its members do not get all of it */
+	RESGROUP_OWN_LINE ResGroupShare share;	/* belongs to whoever decides */
+	Oid			share_groupid;	/* whom that is about */
+	int64		share_seen_ns;
+
 	RESGROUP_OWN_LINE pg_atomic_uint64 places;	/* see resgroup_places.c */
 	slock_t		mutex;
 	dlist_head	queue;			/* those awaiting a place, oldest first */
@@ -121,6 +129,13 @@ typedef struct ResGroupProc
 	pg_atomic_uint64 throttled_ns;
 	pg_atomic_uint64 workers_throttled_ns;	/* added to by its workers */
 
+	/* see resgroup_lanes.c */
+	bool		uses_lanes;
+	bool		is_yielding;
+	int64		ticked_ns;
+	bool		must_yield;		/* this and the next are set by decisions */
+	int64		lane_changed_ns;
+
 	pg_atomic_uint64 io_cpu_ns; /* added to by the I/O workers */
 
 	/* Running totals; see resgroup_usage.c */
@@ -167,6 +182,22 @@ typedef struct ResGroupControl
 	pg_atomic_uint32 file_version;
 	NameData	file_group;
 } ResGroupControl;
+
+/* The state of resgroup_lanes.c.  "deciding" is its lock. */
+typedef struct ResGroupLanes
+{
+	pg_atomic_flag deciding;
+	int64		cost_ns;		/* of a decision */
+	ResGroupScheduler scheduler;
+
+	/* The window of the kernel's count that is under way */
+	int64		measured_ns;
+	int64		idle_us;
+	int64		background_us;
+
+	/* A member that yields and keeps deciding, should no other run; no lock */
+	ResGroupProc *volatile watcher;
+} ResGroupLanes;
 
 /* resgroup_file.c */
 extern void resgroup_file_publish(const char *name);
@@ -237,6 +268,7 @@ extern void resgroup_proc_wake_members(Oid groupid);
 extern void resgroup_rates_init(ResGroupSlot *slot);
 extern void resgroup_rates_set(ResGroupSlot *slot, ResGroupResource rate, double units_per_s);
 extern bool resgroup_rates_in_debt(ResGroupSlot *slot, int64 now_ns);
+extern ResGroupPoolKind resgroup_rates_pool(const ResGroupSlot *slot);
 extern bool resgroup_rates_are_limited(ResGroupHandle group);
 
 /* resgroup_shmem.c */
@@ -247,6 +279,7 @@ typedef struct ResGroupSlotIndexEntry
 } ResGroupSlotIndexEntry;
 
 extern PGDLLIMPORT ResGroupControl *ResGroupCtl;
+extern PGDLLIMPORT ResGroupLanes *ResGroupLaneCtl;
 extern PGDLLIMPORT ResGroupSlot *ResGroupSlots;
 extern PGDLLIMPORT HTAB *ResGroupSlotIndex;
 extern PGDLLIMPORT ResGroupProc *ResGroupProcs;

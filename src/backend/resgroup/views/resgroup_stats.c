@@ -109,6 +109,9 @@ typedef struct ResourceReport
 	double		wait_ms;
 	int			waiting;
 	TimestampTz stats_reset;
+	double		allowed;		/* by priority or weight; 0 if there is no
+								 * such bound */
+	bool		yields;
 } ResourceReport;
 
 static ResourceReport
@@ -131,27 +134,56 @@ report_resource(ResGroupSlot *slot, const Census *census, ResGroupResource resou
 
 	if (resource == RESGROUP_CONCURRENCY)
 		report.recent_rate = census->groupid == slot->groupid ? census->running : 0;
+	if (resource == RESGROUP_CPU)
+	{
+		report.allowed = resgroup_lanes_allowed(slot, now_ns);
+		report.yields = report.allowed > 0 && resgroup_lanes_contended(slot, now_ns);
+	}
 	return report;
+}
+
+/* The name of the option that holds the group back now, if any */
+static const char *
+holder_of(const ResGroupRow *row, ResGroupResource resource, const ResourceReport *report)
+{
+	ResGroupOption option = ResGroupResources[resource].option;
+	double		limit = row->options[option];
+
+	if (report->yields && (limit == 0 || report->allowed < limit))
+		option = row->options[RESGROUP_OPT_PRIORITY] == RESGROUP_PRIORITY_BACKGROUND ?
+			RESGROUP_OPT_PRIORITY : RESGROUP_OPT_CPU_WEIGHT;
+	else if (report->waiting == 0 || limit == 0)
+		return NULL;
+	return ResGroupOptions[option].name;
 }
 
 static void
 return_resource(FunctionCallInfo fcinfo, const ResGroupRow *row,
 				ResGroupResource resource, const ResourceReport *report)
 {
+	double		limit = row->options[ResGroupResources[resource].option];
+	double		allowed = limit > 0 && report->allowed > 0 ?
+		Min(limit, report->allowed) : Max(limit, report->allowed);
+	const char *holder = holder_of(row, resource, report);
 	Datum		values[] = {
 		NameGetDatum(&row->name),
 		CStringGetTextDatum(ResGroupResources[resource].name),
-		Float8GetDatum(row->options[ResGroupResources[resource].option]),
+		Float8GetDatum(limit),
 		Float8GetDatum(report->used),
 		Float8GetDatum(report->recent_rate),
 		Int64GetDatum(report->waits),
 		Float8GetDatum(report->wait_ms),
 		Int32GetDatum(report->waiting),
 		TimestampTzGetDatum(report->stats_reset),
+		Float8GetDatum(allowed),
+		holder ? CStringGetTextDatum(holder) : (Datum) 0,
 	};
-	bool		nulls[lengthof(values)] = {0};
+	bool		nulls[lengthof(values)] = {
+		[lengthof(values) - 3] = (report->stats_reset == 0),
+		allowed == 0,
+		holder == NULL,
+	};
 
-	nulls[lengthof(values) - 1] = (report->stats_reset == 0);
 	return_row(fcinfo, values, nulls);
 }
 

@@ -31,6 +31,17 @@ TABLE groups;
 ALTER RESOURCE GROUP a RESET ALL;
 TABLE groups;
 
+-- Priority and weight
+ALTER RESOURCE GROUP a SET priority = background, cpu_weight = 10000;
+TABLE groups;
+ALTER RESOURCE GROUP a SET priority = 'Normal', cpu_weight = DEFAULT;
+ALTER RESOURCE GROUP a SET priority = low;
+ALTER RESOURCE GROUP a SET priority = 1;
+ALTER RESOURCE GROUP a SET cpu_weight = 0;
+ALTER RESOURCE GROUP a SET cpu_weight = 1.5;
+ALTER RESOURCE GROUP a SET cpu_weight = 10001;
+TABLE groups;
+
 -- Bad values change nothing
 ALTER RESOURCE GROUP a SET cpu_rate_limit = 1, dirty_rate_limit = -1;
 \echo :LAST_ERROR_SQLSTATE

@@ -51,6 +51,8 @@ sub limit
 {
 	return pick(
 		'cpu_rate_limit = ' . pick(0, 0.05, 0.5),
+		'priority = ' . pick('normal', 'background'),
+		'cpu_weight = ' . pick('DEFAULT', 10, 1000),
 		'max_concurrency = ' . pick(0, 1, 2),
 		map { "${_}_rate_limit = " . pick(0, 500, 50_000) } qw(dirty wal read temp));
 }

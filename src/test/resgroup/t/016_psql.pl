@@ -25,7 +25,7 @@ for my $verb (qw(CREATE ALTER DROP))
 }
 
 my ($limits) = ($node->psql('postgres', 'CREATE RESOURCE GROUP g WITH (x = 1)'))[2] =~ /Valid limits are: (.*)\./;
-is(join(', ', $node->safe_psql('postgres', "\\h $_ RESOURCE GROUP") =~ /\b(\w+_limit|max_\w+|queue_\w+)\b/g),
+is(join(', ', $node->safe_psql('postgres', "\\h $_ RESOURCE GROUP") =~ /\b(priority|cpu_weight|\w+_limit|max_\w+|queue_\w+)\b/g),
 	$limits, "\\h $_ lists every limit")
   for qw(CREATE ALTER);
 
@@ -45,6 +45,8 @@ SKIP:
 		[ "ALTER RESOURCE GROUP nightly SET dir\t", qr/dirty_rate_limit / ],
 		[ "ALTER RESOURCE GROUP nightly SET cpu_rate_limit = 1, max\t", qr/max_concurrency / ],
 		[ "ALTER RESOURCE GROUP nightly RESET que\t", qr/queue_timeout / ],
+		[ "ALTER RESOURCE GROUP nightly SET priority = b\t", qr/background / ],
+		[ "CREATE RESOURCE GROUP g WITH (priority = b\t", qr/background / ],
 		[ "DROP RESOURCE GROUP nightly CAS\t", qr/CASCADE / ],
 		[ "COMMENT ON RESOURCE GROUP ni\t", qr/nightly / ],
 		[ "GRANT USAGE ON RESOURCE GROUP ni\t", qr/nightly / ],

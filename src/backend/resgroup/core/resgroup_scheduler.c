@@ -1,0 +1,256 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_scheduler.c
+ *	  Which members may be on a core now, as a pure function of their states.
+ *
+ * The kernel shares cores among processes, and cannot be told of groups without
+ * privilege.  So we keep it from having to choose: only so many members are let
+ * run at once, one in each *lane*, and the rest yield.
+ *
+ * - Background groups have the lanes that resgroup_headroom.c allows.
+ * - Groups with a weight have a lane for each core.
+ * - A group at its CPU limit has as few lanes as that limit needs, while the
+ *   server has other clients.  Its members would otherwise bunch.
+ *
+ * The first two are each a *pool*.  A lane goes to the pool's group that has had
+ * the least CPU time for its weight, its *virtual time*, and to that group's
+ * members in turn.  A group that stays behind without ever yielding is *light*:
+ * it wants less than its share.  It needs no lane, and a core is kept free for it.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/core/resgroup_scheduler.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "core_layer.h"
+
+/* A turn in a lane.  Changing over wastes some tens of microseconds. */
+#define TURN_US				4000
+
+/* How far an idle group may fall behind, in its own CPU time */
+#define MAX_LAG_US			20000
+
+/* A group's use is averaged over this long, and it is light after as long. */
+#define USE_NS				(100 * NS_PER_MS)
+
+/* A group that uses less than this many cores is idle. */
+#define MIN_USE				0.002
+
+/* What is kept free for light groups beyond one core, for each core they use */
+#define LIGHT_MARGIN		1.2
+
+/*
+ * A fraction of a lane opens when so much time is saved for it: on a full
+ * machine a few long turns disturb fewer transactions than many short ones.
+ * What it may owe is bounded, so that a lump does not starve the pool.
+ */
+#define FRACTION_OPENS_US	1000
+#define MAX_FRACTION_SAVED_US 4000
+#define MAX_FRACTION_DEBT_US 20000
+
+static double
+virtual_us(const ResGroupShare *share, double cpu_us)
+{
+	return cpu_us / share->weight;
+}
+
+static bool
+is_active(const ResGroupShare *share)
+{
+	return share->contenders > 0 || share->use >= MIN_USE;
+}
+
+/* Move a pool's clock up to its most deserving group that wants more. */
+static void
+advance_clock(ResGroupPool *pool, ResGroupPoolKind kind, ResGroupShare **shares, int nshares)
+{
+	double		least_waiting = INFINITY;
+	double		greatest = pool->clock_us;
+
+	for (int i = 0; i < nshares; i++)
+	{
+		if (shares[i]->pool != kind)
+			continue;
+		greatest = Max(greatest, shares[i]->virtual_us);
+		if (shares[i]->yielders > 0)
+			least_waiting = Min(least_waiting, shares[i]->virtual_us);
+	}
+	pool->clock_us = Max(pool->clock_us, Min(least_waiting, greatest));
+}
+
+/* Turn a number of cores into whole lanes for the time until the next call. */
+static int
+open_lanes(ResGroupPool *pool, double cores, int64 used_us, int64 elapsed_ns)
+{
+	double		saved_us = pool->saved_us + pool->cores * elapsed_ns / NS_PER_US - used_us;
+
+	pool->saved_us = Max(-MAX_FRACTION_DEBT_US, Min(saved_us, MAX_FRACTION_SAVED_US));
+	pool->cores = cores;
+	if (cores == floor(cores))
+		pool->saved_us = 0;
+	pool->fraction_open = pool->saved_us > (pool->fraction_open ? 0 : FRACTION_OPENS_US);
+	return (int) cores + pool->fraction_open;
+}
+
+/* Returns the lanes of a pool that has so many cores, and notes each share. */
+static int
+divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores,
+			ResGroupShare **shares, int nshares, int64 now_ns, int64 elapsed_ns)
+{
+	double		light_use = 0;
+	double		light_weight = 0;
+	double		other_weight = 0;
+	int64		used_us = 0;
+	double		for_others = cores;
+
+	advance_clock(pool, kind, shares, nshares);
+	for (int i = 0; i < nshares; i++)
+	{
+		ResGroupShare *share = shares[i];
+
+		if (share->pool != kind)
+			continue;
+		share->virtual_us = Max(share->virtual_us, pool->clock_us - virtual_us(share, MAX_LAG_US));
+		share->is_light = kind == RESGROUP_POOL_WEIGHTED && now_ns - share->yielded_ns > USE_NS &&
+			share->virtual_us < pool->clock_us - virtual_us(share, TURN_US);
+		if (!is_active(share))
+			continue;
+		if (share->is_light)
+		{
+			light_use += share->use;
+			light_weight += share->weight;
+		}
+		else
+		{
+			other_weight += share->weight;
+			used_us += share->used_us;
+		}
+	}
+
+	if (light_weight > 0)
+		for_others = Max(cores - Max(1, 1 + LIGHT_MARGIN * (light_use - 1)),
+						 cores * other_weight / (other_weight + light_weight));
+
+	for (int i = 0; i < nshares; i++)
+	{
+		ResGroupShare *share = shares[i];
+		double		own = is_active(share) ? 0 : share->weight;
+
+		if (share->pool == kind)
+			share->allowed = share->is_light ?
+				cores * share->weight / (other_weight + light_weight + own) :
+				for_others * share->weight / (other_weight + own);
+	}
+	return open_lanes(pool, for_others, used_us, elapsed_ns);
+}
+
+/* Those that cannot stop, then turns under way, then whoever has waited longest */
+static int
+compare_turns(const void *a, const void *b)
+{
+	const ResGroupTask *first = a;
+	const ResGroupTask *second = b;
+
+	if (first->standing != second->standing)
+		return first->standing - second->standing;
+	return (first->since_ns > second->since_ns) - (first->since_ns < second->since_ns);
+}
+
+static int
+compare_keys(const void *a, const void *b)
+{
+	const ResGroupTask *first = a;
+	const ResGroupTask *second = b;
+
+	if (first->key != second->key)
+		return first->key < second->key ? -1 : 1;
+	return compare_turns(a, b);
+}
+
+/* Put the tasks in the order in which they get lanes. */
+static void
+rank_tasks(ResGroupTask *tasks, int ntasks, int64 now_ns)
+{
+	for (int i = 0; i < ntasks; i++)
+	{
+		ResGroupTask *task = &tasks[i];
+
+		if (task->standing == RESGROUP_TASK_RUNNING && now_ns - task->since_ns >= TURN_US * NS_PER_US)
+			task->standing = RESGROUP_TASK_HAD_TURN;
+	}
+	qsort(tasks, ntasks, sizeof(ResGroupTask), compare_turns);
+
+	/* Each lane that a group takes puts its next member a turn further back. */
+	for (int i = 0; i < ntasks; i++)
+	{
+		ResGroupTask *task = &tasks[i];
+		int			turns = task->share->ranked++ - 2 * (task->standing == RESGROUP_TASK_RUNNING);
+
+		task->key = task->standing == RESGROUP_TASK_UNSTOPPABLE ? -INFINITY :
+			task->share->virtual_us + virtual_us(task->share, turns * TURN_US);
+	}
+	qsort(tasks, ntasks, sizeof(ResGroupTask), compare_keys);
+}
+
+/*
+ * Decide which tasks run, and reorder them.  "shares" has the group of each,
+ * with the CPU time that it has used since the last call.
+ */
+void
+resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupShare **shares, int nshares,
+						  ResGroupTask *tasks, int ntasks, int64 now_ns)
+{
+	const ResGroupMachine *machine = &scheduler->machine;
+	int64		elapsed_ns = Max(now_ns - scheduler->decided_ns, 1);
+	bool		has_clients = resgroup_headroom_has_clients(&scheduler->headroom);
+	double		cores[RESGROUP_NUM_POOLS];
+	int			lanes[RESGROUP_NUM_POOLS];
+
+	scheduler->decided_ns = now_ns;
+	for (int i = 0; i < nshares; i++)
+	{
+		ResGroupShare *share = shares[i];
+
+		share->virtual_us += virtual_us(share, share->used_us);
+		share->use = resgroup_smooth(share->use, (double) share->used_us * NS_PER_US / elapsed_ns,
+									 elapsed_ns, USE_NS);
+		share->contenders = share->yielders = share->ranked = share->running = 0;
+	}
+	for (int i = 0; i < ntasks; i++)
+	{
+		tasks[i].share->contenders++;
+		tasks[i].share->yielders += (tasks[i].standing == RESGROUP_TASK_YIELDING);
+	}
+
+	cores[RESGROUP_POOL_NONE] = machine->cores;
+	cores[RESGROUP_POOL_WEIGHTED] = machine->quota > 0 ? Min(machine->quota, machine->cores) : machine->cores;
+	cores[RESGROUP_POOL_BACKGROUND] = resgroup_headroom_allowance(&scheduler->headroom, machine);
+	lanes[RESGROUP_POOL_NONE] = ntasks;
+	for (int kind = RESGROUP_POOL_NONE + 1; kind < RESGROUP_NUM_POOLS; kind++)
+		lanes[kind] = divide_pool(&scheduler->pools[kind], kind, cores[kind], shares, nshares,
+								  now_ns, elapsed_ns);
+	scheduler->background_lanes = lanes[RESGROUP_POOL_BACKGROUND];
+
+	rank_tasks(tasks, ntasks, now_ns);
+	for (int i = 0; i < ntasks; i++)
+	{
+		ResGroupShare *share = tasks[i].share;
+		bool		needs_lane = !(share->pool == RESGROUP_POOL_WEIGHTED && share->is_light);
+		bool		is_capped = has_clients && share->max_lanes > 0 && share->max_lanes < machine->cores &&
+			share->running >= share->max_lanes;
+
+		tasks[i].runs = !is_capped && (!needs_lane || lanes[share->pool] > 0);
+		if (tasks[i].runs)
+		{
+			lanes[share->pool] -= needs_lane;
+			share->running++;
+		}
+		else
+			share->yielded_ns = now_ns;
+	}
+}
