@@ -43,7 +43,7 @@ sub ranges
 			'set yzeroaxis linetype -1',
 			'set offsets graph 0.05, graph 0.05',
 			"set yrange [-$#rows - 0.7:0.7]",
-			'set ytics (' . join(', ', map { quote($rows[$_][0]) . ' ' . -$_ } 0 .. $#rows) . ')',
+			'set ytics (' . join(', ', map { quote($rows[$_][0] =~ s/%/%%/gr) . ' ' . -$_ } 0 .. $#rows) . ')',
 			$chart{log} ? () : 'set xrange [*<0:0<*]',
 			"plot '-' using 2:1:3:4 with xerrorbars pointtype 7 linewidth 2 linecolor '#336791'"
 		],

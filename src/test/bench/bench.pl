@@ -14,6 +14,7 @@ use Sluice::Bench::Cpu;
 use Sluice::Bench::Neighbour;
 use Sluice::Bench::Overhead;
 use Sluice::Bench::Response;
+use Sluice::Bench::Sharing;
 use Sluice::Bench::Tools;
 use Sluice::Bench::Writer;
 use Sluice::Clock qw(now);
@@ -26,6 +27,8 @@ my @cases = (
 	'neighbour' => \&Sluice::Bench::Neighbour::on_tmpfs,
 	'neighbour-disk' => \&Sluice::Bench::Neighbour::on_disk,
 	'borrowing' => \&Sluice::Bench::Neighbour::borrowing,
+	'blocked' => \&Sluice::Bench::Neighbour::blocked,
+	Sluice::Bench::Sharing::cases(),
 	'overhead-counts' => \&Sluice::Bench::Overhead::counts,
 	'overhead-tps' => \&Sluice::Bench::Overhead::throughput,
 	'wal-read-temp' => \&Sluice::Bench::ByteRates::others,

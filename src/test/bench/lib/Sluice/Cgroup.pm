@@ -35,6 +35,13 @@ sub with_cpu_quota
 		{ 'cpu.max' => "$quota_us 10000" });
 }
 
+# The kernel's idle class
+sub with_idle_cpu
+{
+	my ($class) = @_;
+	return $class->new('cpu', ({ 'cpu.idle' => 1 }) x 2);
+}
+
 sub with_memory_limit
 {
 	my ($class, $bytes) = @_;
@@ -74,6 +81,13 @@ sub add
 {
 	my ($self, @pids) = @_;
 	$self->set('cgroup.procs', $_) for @pids;
+	return;
+}
+
+sub take_out
+{
+	my ($self, $pid) = @_;
+	$self->set('../cgroup.procs', $pid);
 	return;
 }
 

@@ -220,10 +220,11 @@ sub add_tenant
 
 sub pids_of
 {
-	my ($self, $role) = @_;
+	my ($self, $role, $leaders_only) = @_;
+	my $condition = $leaders_only ? 'leader_pid IS NULL' : 'true';
 	return split ' ',
 	  $self->sql(
-		"SELECT coalesce(string_agg(pid::text, ' '), '') FROM pg_stat_activity WHERE usename = '$role'"
+		"SELECT coalesce(string_agg(pid::text, ' '), '') FROM pg_stat_activity WHERE usename = '$role' AND $condition"
 	  );
 }
 

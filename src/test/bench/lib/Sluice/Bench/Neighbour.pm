@@ -4,6 +4,7 @@ package Sluice::Bench::Neighbour;
 use strict;
 use warnings FATAL => 'all';
 use Sluice::Cgroup;
+use Sluice::Clock qw(now);
 use Sluice::Cluster;
 use Sluice::Statistics qw(error_pct median percentile);
 use Sluice::Table;
@@ -11,13 +12,13 @@ use Sluice::Table;
 my $CORES = 0.25;
 my $BULK_CLIENTS = 4;
 
-my $SMALL = <<'END';
+our $SMALL = <<'END';
 \set account random(1, 100000)
 INSERT INTO events (account, note) VALUES (:account, 'small');
 END
-my $BULK =
+our $BULK =
   "INSERT INTO events (account, note) SELECT 1 + random() * 99999, 'bulk' FROM generate_series(1, 20000)";
-my $REPORT = 'SELECT count(DISTINCT h) FROM (SELECT md5(i::text) h FROM numbers WHERE md5(i::text) < \'001\') s';
+our $REPORT = 'SELECT count(DISTINCT h) FROM (SELECT md5(i::text) h FROM numbers WHERE md5(i::text) < \'001\') s';
 
 my @MODES = (
 	{ name => 'alone' },
@@ -25,7 +26,9 @@ my @MODES = (
 	{ name => "cgroup quota of $CORES cores", script => $BULK, cgroup => 1 },
 	{ name => "cpu_rate_limit = $CORES", script => $BULK, limits => "cpu_rate_limit = $CORES" },
 	{ name => 'dirty_rate_limit = 3072', script => $BULK, limits => 'dirty_rate_limit = 3072' },
-	{ name => "parallel query at $CORES cores", script => $REPORT, limits => "cpu_rate_limit = $CORES", clients => 1 });
+	{ name => "parallel query at $CORES cores", script => $REPORT, limits => "cpu_rate_limit = $CORES", clients => 1 },
+	(map { { name => "cpu_rate_limit = $_", script => $BULK, limits => "cpu_rate_limit = $_" } } 0.5, 0.8, 1),
+	{ name => 'priority = background', script => $BULK, limits => 'priority = background' });
 
 sub latency_columns
 {
@@ -77,7 +80,7 @@ sub measure_mode
 	$cgroup->add($cluster->pids_of($role)) if $cgroup;
 	sleep 1;
 
-	my %cells = latency_cells(paced($cluster, $SMALL, 500, 10)->finish);
+	my %cells = latency_cells(paced($cluster, $SMALL, 500, 6)->finish);
 	$cluster->end_sessions_of($role);
 	return %cells;
 }
@@ -129,7 +132,7 @@ sub on_disk
 
 sub example
 {
-	my $table = measure_modes(1, 1, @MODES[ 0, 1, 3 ]);
+	my $table = measure_modes(1, 1, @MODES[ 0, 1, -1, 3 ]);
 	pop @{ $table->{headings} };
 	return $table;
 }
@@ -167,6 +170,40 @@ sub borrowing
 			latency_cells($waiter->finish),
 			"error of the batch's rate, %" => error_pct($kilobytes / $limited->{seconds}, $limit));
 		$cluster->sql('TRUNCATE pages', 'VACUUM FULL counter');
+	}
+	return $table;
+}
+
+# How long an outsider waits for a job's lock, against the same job in no group
+sub blocked
+{
+	my ($rounds) = @_;
+	my $table = Sluice::Table->new(
+		'A reader that waits for a rewrite of 60 MB',
+		'wait ms' => '%.0f',
+		'against no group' => '%.2f');
+	my $cluster = Sluice::Cluster->new(on_tmpfs => 1);
+
+	for (1 .. $rounds)
+	{
+		my $in_no_group;
+		for my $limits (undef, 'wal_rate_limit = 2000', 'dirty_rate_limit = 100', 'cpu_rate_limit = 0.01',
+			'priority = background')
+		{
+			my $role = $cluster->add_tenant($limits);
+			$cluster->sql('DROP TABLE IF EXISTS wide',
+				"CREATE TABLE wide AS SELECT generate_series(1, 1000000) AS i, 'x'::char(24) AS pad",
+				'VACUUM FREEZE wide', 'CHECKPOINT');
+			my $job = $cluster->pgbench(role => $role, script => 'ALTER TABLE wide ALTER i TYPE bigint', args => ['-t1']);
+			$cluster->await("EXISTS (SELECT FROM pg_locks WHERE relation = 'wide'::regclass)");
+
+			my $start = now();
+			$cluster->sql('SELECT 1 FROM wide LIMIT 1');
+			my $waited = now() - $start;
+			$job->finish;
+			$in_no_group //= $waited;
+			$table->add($limits // 'no group', 'wait ms' => 1000 * $waited, 'against no group' => $waited / $in_no_group);
+		}
 	}
 	return $table;
 }
