@@ -2,7 +2,7 @@
 
 project('sluice',
   ['c'],
-  version: '0.1',
+  version: '0.2',
   license: 'PostgreSQL',
   meson_version: '>=0.61',
   subproject_dir: 'upstream',
