@@ -65,7 +65,10 @@ is_active(const ResGroupShare *share)
 	return share->contenders > 0 || share->use >= MIN_USE;
 }
 
-/* Move a pool's clock up to its most deserving group that wants more. */
+/*
+ * Move a pool's clock up to its most deserving group that wants more, but not
+ * past all that run: one turn takes a group of low weight far ahead.
+ */
 static void
 advance_clock(ResGroupPool *pool, ResGroupPoolKind kind, ResGroupShare **shares, int nshares)
 {
@@ -76,7 +79,8 @@ advance_clock(ResGroupPool *pool, ResGroupPoolKind kind, ResGroupShare **shares,
 	{
 		if (shares[i]->pool != kind)
 			continue;
-		greatest = Max(greatest, shares[i]->virtual_us);
+		if (shares[i]->contenders > shares[i]->yielders)
+			greatest = Max(greatest, shares[i]->virtual_us);
 		if (shares[i]->yielders > 0)
 			least_waiting = Min(least_waiting, shares[i]->virtual_us);
 	}
