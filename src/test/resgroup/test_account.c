@@ -88,7 +88,8 @@ check_no_way_round(double rate)
 	int			nsessions = pg_prng_int64_range(&prng, 1, MAX_SESSIONS);
 	int64		max_lump = rate * random_magnitude(0.01, 3);
 	int64		step = Max(terms.min_step, rate * terms.credit_ns / NS_PER_S);
-	int64		bound = terms.overlooked + 2 * (nsessions + 1) * (max_lump + 2 * step);
+	int64		bound = terms.overlooked +
+		(2 * nsessions + 1 + RESGROUP_TOLERATED_LUMPS) * (max_lump + 2 * step);
 	Session		sessions[MAX_SESSIONS] = {0};
 	ResGroupAccount account = new_account(rate, sessions, nsessions);
 	double		leaves[MAX_SESSIONS];
@@ -136,7 +137,7 @@ check_no_way_round(double rate)
 
 		if (happens(leaves[i]))
 		{
-			resgroup_account_leave(&account, &session->tab, now_ns);
+			resgroup_account_leave(&account, &session->tab, 0, now_ns);
 			resgroup_account_join(&account, &session->tab, now_ns);
 		}
 		if (happens(idles[i]))
@@ -168,7 +169,7 @@ check_others_go_on(double rate)
 	work(&account, debtor, rate * lump_s);
 	if (happens(0.5))
 	{
-		resgroup_account_leave(&account, &debtor->tab, 0);
+		resgroup_account_leave(&account, &debtor->tab, 0, 0);
 		debtor->wakes_ns = PG_INT64_MAX;
 		for (int i = 1; i < nsessions; i++)
 			resgroup_account_join(&account, &sessions[i].tab, 0);
@@ -206,6 +207,22 @@ check_lumpy_member(double rate)
 	EXPECT(sessions[0].used <= rate * seconds + lump);
 }
 
+/* However many workers one job has, their debts cost a joiner no dues. */
+static void
+check_workers_of_job(double rate)
+{
+	ResGroupAccount account = new_account(rate, NULL, 0);
+	ResGroupTab tab;
+
+	for (int worker = 0; worker < 100; worker++)
+	{
+		resgroup_account_join(&account, &tab, 0);
+		EXPECT(resgroup_account_owed(&account, &tab, 0) == 0);
+		resgroup_account_draw(&account, &tab, 100 * rate, 0);
+		resgroup_account_leave(&account, &tab, 1, 0);
+	}
+}
+
 PG_FUNCTION_INFO_V1(test_account);
 Datum
 test_account(PG_FUNCTION_ARGS)
@@ -216,6 +233,7 @@ test_account(PG_FUNCTION_ARGS)
 	{
 		check_no_way_round(random_magnitude(2e5, 1e9));
 		check_others_go_on(random_magnitude(2e5, 1e9));
+		check_workers_of_job(random_magnitude(2e5, 1e9));
 		check_lumpy_member(random_magnitude(2e5, 1e9));
 	}
 	PG_RETURN_VOID();

@@ -121,6 +121,8 @@ extern void resgroup_bucket_set_rate(ResGroupAllowance *allowance, int64 drawn,
 									 double units_per_s, int64 now_ns);
 
 /* resgroup_account.c */
+#define RESGROUP_TOLERATED_LUMPS 8
+
 typedef struct ResGroupTerms
 {
 	int64		credit_ns;		/* saved credit, in time's worth of the limit */
@@ -135,11 +137,12 @@ typedef struct ResGroupClaim
 	int64		due;
 } ResGroupClaim;
 
-/* All but "arrears" and "tolerated" are running totals. */
 typedef struct ResGroupAccount
 {
 	const ResGroupTerms *terms;
 	uint32		epoch;			/* counts the times that debts were forgiven */
+	uint32		job;			/* the last to abandon a debt, and its sum */
+	int64		job_debt;
 	ResGroupAllowance allowance;
 	int64		drawn;
 	int64		arrears;		/* outstanding, other than installments */
@@ -148,7 +151,7 @@ typedef struct ResGroupAccount
 	int64		installments;
 	int64		installments_repaid;
 	ResGroupClaim abandoned;
-	int64		tolerated;		/* the largest lump in "abandoned" */
+	int64		largest_lump;	/* in that */
 } ResGroupAccount;
 
 typedef struct ResGroupTab
@@ -173,7 +176,8 @@ extern int64 resgroup_account_owed(ResGroupAccount *account, ResGroupTab *tab, i
 extern int64 resgroup_account_wait_ns(ResGroupAccount *account, ResGroupTab *tab,
 									  int64 keep, int64 now_ns);
 extern void resgroup_account_step_aside(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
-extern void resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
+extern void resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, uint32 job,
+								   int64 now_ns);
 
 /* resgroup_headroom.c */
 

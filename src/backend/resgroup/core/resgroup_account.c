@@ -15,7 +15,7 @@
  * until that is repaid.  While it waits it turns the claim into *installments*
  * of a step each.  Those are repaid first and in order, so debtors take turns.
  *
- * A member that leaves abandons its debt to the group.  One such lump is
+ * A member that leaves abandons its debt to the group.  A few such lumps are
  * tolerated.  Whoever joins while there is more must first repay the excess,
  * its *dues*, or reconnecting would beat the limit.
  *
@@ -130,7 +130,7 @@ static int64
 excess_abandoned(const ResGroupAccount *account)
 {
 	return Max(0, claim_left(account, &account->abandoned) -
-			   Max(account->tolerated, account->terms->overlooked));
+			   Max(RESGROUP_TOLERATED_LUMPS * account->largest_lump, account->terms->overlooked));
 }
 
 static void
@@ -275,14 +275,21 @@ resgroup_account_step_aside(ResGroupAccount *account, ResGroupTab *tab, int64 no
 	tab->ticket = tab->unpaid = tab->installment = 0;
 }
 
+/* Debts that are left in a row with the same "job", unless 0, are one lump. */
 void
-resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns)
+resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, uint32 job,
+					   int64 now_ns)
 {
 	int64		debt;
 
 	resgroup_account_step_aside(account, tab, now_ns);
 	debt = claim_withdraw(account, &tab->claim, PG_INT64_MAX);
-	account->tolerated = Max(debt, Min(account->tolerated,
-									   claim_left(account, &account->abandoned)));
+	if (job != 0 && debt > 0)
+	{
+		account->job_debt = debt + (job == account->job ? account->job_debt : 0);
+		account->job = job;
+	}
+	account->largest_lump = Min(account->largest_lump, claim_left(account, &account->abandoned));
+	account->largest_lump = Max(account->largest_lump, job != 0 && debt > 0 ? account->job_debt : debt);
 	claim_add(account, &account->abandoned, debt);
 }

@@ -57,6 +57,7 @@ extern int64 resgroup_meter_wait_ns(int64 now_ns, ResGroupResource *slowest);
 
 /* resgroup_queue.c */
 extern void resgroup_queue_enter(void);
+extern void resgroup_queue_check_place(void);
 
 /* resgroup_reserves.c */
 extern void resgroup_reserves_check_login(void);

@@ -22,6 +22,7 @@
 #include "enforce_layer.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
+#include "utils/wait_event.h"
 
 /* A loan is taken to last this long, to spare the lock table. */
 #define LOAN_CHECK_NS (1 * NS_PER_MS)
@@ -58,19 +59,22 @@ announced_wait_remains(void)
 /*
  * A fellow member that waits for its client or for another server may well be
  * waiting for us, as the leader of a parallel pg_dump does.  We cannot know,
- * and go by role and database.  Only a transaction that is under way gets such
- * a loan, or one forgotten session would lift the limits for all.
+ * and go by role and database.  For one that waits for its client, only a
+ * transaction under way gets a loan, or one forgotten session would lift the
+ * limits for all.
  */
 static bool
 may_wait_for_us(ProcNumber procno)
 {
 	PGPROC	   *pgproc = GetPGProcByNumber(procno);
+	uint32		event = pgproc->wait_event_info;
 
-	return FirstSnapshotSet &&
-		ResGroupProcs[procno].may_block_others &&
-		ResGroupProcs[procno].group.groupid == MyResGroup.groupid &&
-		pgproc->roleId == MyProc->roleId && pgproc->databaseId == MyDatabaseId &&
-		resgroup_proc_awaits_connection(&ResGroupProcs[procno]);
+	if (!ResGroupProcs[procno].may_block_others ||
+		ResGroupProcs[procno].group.groupid != MyResGroup.groupid ||
+		pgproc->roleId != MyProc->roleId || pgproc->databaseId != MyDatabaseId)
+		return false;
+	return resgroup_wait_class(event) == PG_WAIT_EXTENSION || event == WAIT_EVENT_APPEND_READY ||
+		(resgroup_wait_class(event) == PG_WAIT_CLIENT && FirstSnapshotSet);
 }
 
 static void
@@ -183,7 +187,7 @@ ResGroupBeforeLockWait(void)
 			pg_memory_barrier();
 			if (proc->is_waiting)
 				resgroup_proc_wake(proc);
-			awaits_member |= (proc->group.groupid != self->group.groupid);
+			awaits_member |= (proc->group.groupid != self->group.groupid || self->is_favoured);
 		}
 		resgroup_walk_add_lock_group(&walk, pgproc);
 		resgroup_walk_add_holders(&walk, pgproc);
@@ -194,13 +198,6 @@ ResGroupBeforeLockWait(void)
 	self->awaits_member = awaits_member;
 	if (awaits_member)
 		announce();
-}
-
-void
-ResGroupAfterLockWait(void)
-{
-	if (resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_PASSED_ON)
-		resgroup_interrupt_request(RESGROUP_REQUEST_PLACE);
 }
 
 /* We wait for a buffer's pins to go, or with InvalidBuffer no longer do. */

@@ -16,6 +16,8 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
+#include "common/hashfn.h"
 #include "enforce_layer.h"
 
 /*
@@ -188,6 +190,12 @@ void
 resgroup_meter_close(void)
 {
 	int64		now_ns = resgroup_now_ns();
+	uint32		job = 0;
+
+	/* The workers of one transaction leave one lump between them. */
+	if (IsParallelWorker())
+		job = hash_combine(ParallelLeaderProcNumber + 1,
+						   GetPGProcByNumber(ParallelLeaderProcNumber)->vxid.lxid);
 
 	resgroup_meter_charge_cpu();
 	refund_balances(now_ns);
@@ -195,7 +203,7 @@ resgroup_meter_close(void)
 	{
 		if (!is_limited(rate))
 			continue;
-		resgroup_account_leave(lock_account(rate), &meters[rate].tab, now_ns);
+		resgroup_account_leave(lock_account(rate), &meters[rate].tab, job, now_ns);
 		unlock_account(rate);
 	}
 	limited_rates = due_rates = 0;
@@ -480,6 +488,7 @@ resgroup_meter_rate_wait_ns(ResGroupResource rate, int64 keep, int64 now_ns)
 	wait_ns = resgroup_account_wait_ns(lock_account(rate), &meters[rate].tab, keep, now_ns);
 	unlock_account(rate);
 
+	MyResGroupProc->repays_lump |= (meters[rate].tab.installment > 0);
 	if (rate == RESGROUP_CPU)
 		pressed_until_ns = now_ns + PRESSED_NS;
 	return wait_ns;

@@ -21,6 +21,7 @@
 
 #include "enforce_layer.h"
 #include "utils/injection_point.h"
+#include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
 /* A holder that has only waited for this long loses its place. */
@@ -29,47 +30,96 @@
 /* How often the first in the queue looks at the holders */
 #define WATCH_NS (PASS_ON_NS / 4)
 
-/* A holder that uses less than this part of a core, to poll say, only waits. */
-#define MAX_IDLE_CPU_FRACTION 0.01
+/* A holder that uses less CPU time than this in that time, to poll, only waits. */
+#define MAX_IDLE_CPU_US 10000
+
+/* One pg_sleep() ends by itself; after so many it is a loop that may not. */
+#define POLLS_IN_LOOP 10
+
+/* What a process seems to be doing, from the most idle on */
+typedef enum Activity
+{
+	ACTIVITY_WAITS,				/* perhaps for a session in the queue */
+	ACTIVITY_UNKNOWN,			/* computes, or waits under no event */
+	ACTIVITY_NAPS,
+	ACTIVITY_WORKS,				/* or is in a wait that ends by itself */
+} Activity;
 
 static int64 queued_at_ns;
 
-static bool
-awaits_another(ResGroupProc *proc)
+static Activity
+activity_of(ProcNumber procno)
 {
-	uint32		event = GetPGProcByNumber(proc - ResGroupProcs)->wait_event_info;
+	uint32		event = GetPGProcByNumber(procno)->wait_event_info;
 
-	return resgroup_proc_awaits_connection(proc) ||
-		resgroup_wait_class(event) == PG_WAIT_LOCK ||
-		event == WAIT_EVENT_BUFFER_PIN || event == WAIT_EVENT_SAFE_SNAPSHOT;
+	/* Others need not wait while it repays a lump. */
+	if (ResGroupProcs[procno].is_waiting)
+		return ResGroupProcs[procno].repays_lump ? ACTIVITY_WAITS : ACTIVITY_WORKS;
+	if (event == 0)
+		return ACTIVITY_UNKNOWN;
+	if (event == WAIT_EVENT_PG_SLEEP)
+		return ACTIVITY_NAPS;
+	if (event == WAIT_EVENT_SYNC_REP)
+		return ACTIVITY_WORKS;
+
+	switch (resgroup_wait_class(event))
+	{
+		case PG_WAIT_IO:
+		case PG_WAIT_LWLOCK:
+		case PG_WAIT_TIMEOUT:
+			return ACTIVITY_WORKS;
+		default:
+			return ACTIVITY_WAITS;
+	}
+}
+
+/* The same for a holder with its parallel workers, and their CPU time */
+static Activity
+observe(ProcNumber holder, int64 *cpu_us)
+{
+	PGPROC	   *leader = GetPGProcByNumber(holder);
+	Activity	activity = activity_of(holder);
+
+	if (activity == ACTIVITY_WORKS)
+		return activity;
+	*cpu_us = resgroup_proc_cpu_us(&ResGroupProcs[holder]);
+
+	for (ProcNumber procno = 0; procno < MaxBackends && leader->lockGroupLeader != NULL; procno++)
+	{
+		if (procno == holder || GetPGProcByNumber(procno)->lockGroupLeader != leader)
+			continue;
+		activity = Max(activity, activity_of(procno));
+		*cpu_us += resgroup_proc_cpu_us(&ResGroupProcs[procno]);
+	}
+	return activity;
 }
 
 static void
-watch_holder(ResGroupProc *holder, int64 now_ns)
+watch_holder(ProcNumber procno, int64 now_ns)
 {
-	int64		idle_ns = now_ns - holder->idle_since_ns;
-	int64		cpu_us;
+	ResGroupWatch *watch = &ResGroupProcs[procno].watch;
+	int64		cpu_us = 0;
+	Activity	activity = observe(procno, &cpu_us);
+	int64		used_us = cpu_us - watch->cpu_us;
+	bool		is_busy = activity == ACTIVITY_WORKS || used_us < 0 ||
+		used_us > (activity == ACTIVITY_UNKNOWN ? 0 : MAX_IDLE_CPU_US);
 
-	if (!awaits_another(holder))
+	/* After a gap in the watch, we know nothing of what the holder did. */
+	if (is_busy || now_ns - watch->seen_ns > 5 * PASS_ON_NS)
+		*watch = (ResGroupWatch) {.since_ns = now_ns, .cpu_us = cpu_us};
+	else if (now_ns - watch->since_ns >= PASS_ON_NS)
 	{
-		holder->idle_since_ns = 0;
-		return;
+		watch->polls += (used_us > 0);
+		watch->since_ns = now_ns;
+		watch->cpu_us = cpu_us;
+		if (activity != ACTIVITY_NAPS || watch->polls >= POLLS_IN_LOOP)
+		{
+			*watch = (ResGroupWatch) {0};
+			resgroup_places_pass_on(MyResGroup, &ResGroupProcs[procno]);
+			return;
+		}
 	}
-
-	/* After a long gap in the watch, even a busy holder may look idle. */
-	cpu_us = resgroup_proc_cpu_us(holder);
-	if (holder->idle_since_ns == 0 ||
-		(cpu_us - holder->idle_since_cpu_us) * NS_PER_US > PASS_ON_NS * MAX_IDLE_CPU_FRACTION ||
-		idle_ns > 5 * PASS_ON_NS)
-	{
-		holder->idle_since_ns = now_ns;
-		holder->idle_since_cpu_us = cpu_us;
-	}
-	else if (idle_ns >= PASS_ON_NS)
-	{
-		holder->idle_since_ns = 0;
-		resgroup_places_pass_on(MyResGroup, holder);
-	}
+	watch->seen_ns = now_ns;
 }
 
 /* Returns how long to sleep before coming here again. */
@@ -86,7 +136,7 @@ watch_holders(int64 now_ns)
 		ResGroupPlace place = resgroup_place_of(&ResGroupProcs[procno]);
 
 		if (place.state == RESGROUP_PLACE_HELD && place.groupid == MyResGroup.groupid)
-			watch_holder(&ResGroupProcs[procno], now_ns);
+			watch_holder(procno, now_ns);
 	}
 	return WATCH_NS;
 }
@@ -146,6 +196,10 @@ await_place(void)
 	PG_CATCH();
 	{
 		resgroup_places_leave();
+
+		/* A procedure may catch the error, and must not go on with no place. */
+		if (FirstSnapshotSet && OidIsValid(MyResGroup.groupid))
+			resgroup_places_await_later(MyResGroup);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
@@ -172,4 +226,18 @@ resgroup_queue_enter(void)
 		if (!resumes)
 			resgroup_usage_count(RESGROUP_CONCURRENCY, 1);
 	} while (resgroup_place_of(MyResGroupProc).groupid != MyResGroup.groupid);
+}
+
+/* Our place may have passed on while we waited. */
+void
+resgroup_queue_check_place(void)
+{
+	if (resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_PASSED_ON)
+		resgroup_interrupt_request(RESGROUP_REQUEST_PLACE);
+}
+
+void
+ResGroupAfterLockWait(void)
+{
+	resgroup_queue_check_place();
 }

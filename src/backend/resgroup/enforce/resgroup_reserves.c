@@ -20,14 +20,14 @@
 #include "postmaster/postmaster.h"
 #include "utils/guc_tables.h"
 
-/* A session may raise its own max_parallel_workers, but not the server's. */
+/* A role may raise its own max_parallel_workers, but not the server's. */
 static int
 server_max_parallel_workers(void)
 {
 	struct config_int *setting = (struct config_int *) find_option("max_parallel_workers",
 																   false, false, ERROR);
 
-	return setting->gen.reset_source == PGC_S_CLIENT ?
+	return setting->gen.reset_source > PGC_S_ARGV ?
 		Min(setting->reset_val, setting->boot_val) : setting->reset_val;
 }
 
@@ -100,7 +100,7 @@ resgroup_reserves_check_login(void)
 		if (ResGroupProcs[procno].group.groupid != MyResGroup.groupid)
 			continue;
 		members++;
-		waiting += ResGroupProcs[procno].is_waiting;
+		waiting += ResGroupProcs[procno].is_waiting || GetPGProcByNumber(procno)->waitLock != NULL;
 	}
 
 	if (((places > 0 && members > places) || waiting >= tenth) &&

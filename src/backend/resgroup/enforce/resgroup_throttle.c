@@ -104,6 +104,7 @@ resgroup_throttle_pay(void)
 	light_cpu_us = 0;
 	resgroup_wait(debt_remaining_ns);
 	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
+	resgroup_queue_check_place();
 }
 
 static int64
@@ -142,8 +143,7 @@ tick(int64 owed_us)
 	if (MyResGroupPhase == RESGROUP_PHASE_LIGHT && light_cpu_us > HEAVY_STATEMENT_CPU_US)
 		MyResGroupPhase = RESGROUP_PHASE_WORKING;
 
-	if (resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_PASSED_ON)
-		resgroup_interrupt_note(RESGROUP_REQUEST_PLACE);
+	resgroup_queue_check_place();
 	resgroup_interrupt_note(RESGROUP_REQUEST_TIMER);
 }
 

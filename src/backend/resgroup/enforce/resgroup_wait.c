@@ -137,7 +137,7 @@ resgroup_wait(ResGroupWaitCheck remaining_ns)
 	PG_FINALLY();
 	{
 		MyResGroupPhase = outer_phase;
-		MyResGroupProc->is_waiting = false;
+		MyResGroupProc->is_waiting = MyResGroupProc->repays_lump = false;
 		resgroup_lanes_stop_waiting();
 		MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
 		pgstat_report_wait_start(outer_wait_event);

@@ -32,8 +32,10 @@ resgroup_walk_add(ResGroupWalk *walk, PGPROC *proc)
 void
 resgroup_walk_add_waiter(ResGroupWalk *walk, PGPROC *waiter)
 {
+	ResGroupProc *proc = &ResGroupProcs[GetNumberFromPGProc(waiter)];
+
 	resgroup_walk_add(walk, waiter);
-	if (ResGroupProcs[GetNumberFromPGProc(waiter)].group.groupid != MyResGroup.groupid)
+	if (proc->group.groupid != MyResGroup.groupid || proc->is_favoured)
 		walk->found_outsider = true;
 }
 

@@ -3,8 +3,9 @@
  * resgroup_autovacuum.c
  *	  Autovacuum, where it evaluates a user's expressions.
  *
- * Otherwise it is exempt.  But an index or a statistics object can call any
- * function, so for that work the worker joins the group of the table's owner.
+ * Otherwise it is exempt.  But an index, a statistics object or a range type can
+ * call any function, so for that work the worker joins the group of the
+ * table's owner.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -16,9 +17,15 @@
 
 #include "access/htup_details.h"
 #include "catalog/edb_resource_group.h"
+#include "catalog/pg_auth_members.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_range.h"
 #include "catalog/pg_statistic_ext.h"
 #include "session_layer.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 static bool
@@ -41,12 +48,30 @@ index_has_expressions(Oid indexid)
 		attribute_is_set(INDEXRELID, indexid, Anum_pg_index_indpred);
 }
 
+/* Analyzing a range calls its type's subtype_diff. */
+static bool
+type_has_user_function(Oid typid)
+{
+	typid = getBaseType(typid);
+	if (type_is_multirange(typid))
+		typid = get_multirange_range(typid);
+	return GetSysCacheOid1(RANGETYPE, Anum_pg_range_rngsubdiff,
+						   ObjectIdGetDatum(typid)) >= FirstNormalObjectId;
+}
+
 static bool
 table_has_expressions(Relation table)
 {
 	List	   *indexes = RelationGetIndexList(table);
 	List	   *statistics = RelationGetStatExtList(table);
 
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+
+		if (!column->attisdropped && type_has_user_function(column->atttypid))
+			return true;
+	}
 	foreach_oid(indexid, indexes)
 	{
 		if (index_has_expressions(indexid))
@@ -60,21 +85,57 @@ table_has_expressions(Relation table)
 	return false;
 }
 
+/* The group of a role or, if it cannot log in, of one that can act as it */
+static Oid
+group_of_role(Oid roleid)
+{
+	HeapTuple	tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(roleid));
+	bool		is_superuser;
+	bool		can_log_in;
+	CatCList   *members;
+	Oid			groupid;
+
+	check_stack_depth();
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	is_superuser = ((Form_pg_authid) GETSTRUCT(tuple))->rolsuper;
+	can_log_in = ((Form_pg_authid) GETSTRUCT(tuple))->rolcanlogin;
+	ReleaseSysCache(tuple);
+
+	if (is_superuser)
+		return InvalidOid;
+	groupid = get_resource_group_oid(resgroup_defaults_of(MyDatabaseId, roleid), true);
+	if (OidIsValid(groupid) || can_log_in)
+		return groupid;
+
+	if (roleid == ROLE_PG_DATABASE_OWNER)
+	{
+		Oid			ownerid = GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba,
+											  ObjectIdGetDatum(MyDatabaseId));
+
+		return ownerid == roleid ? InvalidOid : group_of_role(ownerid);
+	}
+
+	members = SearchSysCacheList1(AUTHMEMROLEMEM, ObjectIdGetDatum(roleid));
+	for (int i = 0; i < members->n_members && !OidIsValid(groupid); i++)
+		groupid = group_of_role(((Form_pg_auth_members) GETSTRUCT(&members->members[i]->tuple))->member);
+	ReleaseSysCacheList(members);
+	return groupid;
+}
+
 /* Returns false if the work must be left for a later round. */
 static bool
 join_group_of_owner(Relation table)
 {
-	Oid			ownerid = table->rd_rel->relowner;
+	Oid			groupid = group_of_role(table->rd_rel->relowner);
 	ResGroupHandle group;
-	Oid			groupid;
 
-	/* Nothing may hold back a vacuum against wraparound. */
-	if ((MyProc->statusFlags & PROC_VACUUM_FOR_WRAPAROUND) || superuser_arg(ownerid))
-		return true;
-
-	groupid = get_resource_group_oid(resgroup_defaults_of(MyDatabaseId, ownerid), true);
 	if (!OidIsValid(groupid))
 		return true;
+
+	/* Nothing may hold back a vacuum against wraparound. */
+	if (MyProc->statusFlags & PROC_VACUUM_FOR_WRAPAROUND)
+		return false;
 	if (resgroup_references_take(groupid, true, &group) == RESGROUP_NO_SLOT)
 		return false;
 

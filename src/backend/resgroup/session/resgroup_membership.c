@@ -65,6 +65,7 @@ resgroup_membership_resolve(void)
 		group = RESGROUP_NO_HANDLE;
 	if (group.groupid != MyResGroup.groupid)
 		resgroup_throttle_switch(group);
+	MyResGroupProc->is_favoured = resgroup_membership_is_favoured();
 	ResGroupReferencesChanged = true;
 }
 

@@ -127,7 +127,8 @@ resgroup_session_start_statement(void)
 	if (refresh)
 	{
 		refreshed_at = now;
-		if (resgroup_membership_is_favoured())
+		MyResGroupProc->is_favoured = resgroup_membership_is_favoured();
+		if (MyResGroupProc->is_favoured)
 			resgroup_meter_favour(false);
 	}
 	resgroup_throttle_start_statement(refresh);

@@ -240,6 +240,13 @@ resgroup_places_take_watch(ResGroupHandle group)
 	return is_first;
 }
 
+/* With no place, act as one whose place has passed on. */
+void
+resgroup_places_await_later(ResGroupHandle group)
+{
+	pg_atomic_write_u64(&MyResGroupProc->place, place_word(group, RESGROUP_PLACE_PASSED_ON));
+}
+
 /* Give another process's place to the queue, if it still holds that. */
 void
 resgroup_places_pass_on(ResGroupHandle group, ResGroupProc *holder)

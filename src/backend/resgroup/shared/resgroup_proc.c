@@ -14,7 +14,6 @@
 #include <time.h>
 
 #include "shared_layer.h"
-#include "utils/wait_event.h"
 
 /* Until a process attaches, it is in no group and has used nothing. */
 static ResGroupProc unattached;
@@ -37,7 +36,6 @@ resgroup_proc_attach(void)
 	pg_atomic_write_u64(&MyResGroupProc->throttled_ns, 0);
 	pg_atomic_write_u64(&MyResGroupProc->workers_throttled_ns, 0);
 	pg_atomic_write_u64(&MyResGroupProc->io_cpu_ns, 0);
-	MyResGroupProc->idle_since_ns = 0;
 	pg_atomic_write_u64(&MyResGroupProc->used[RESGROUP_CPU], 0);
 	MyResGroupProc->flushed[RESGROUP_CPU] = 0;
 	set_shared_pid(MyProcPid);
@@ -48,7 +46,7 @@ void
 resgroup_proc_detach(void)
 {
 	MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
-	MyResGroupProc->is_waiting = false;
+	MyResGroupProc->is_waiting = MyResGroupProc->is_favoured = false;
 	pg_atomic_fetch_sub_u32(&ResGroupCtl->attached, 1);
 	set_shared_pid(0);
 	MyResGroupProc = &unattached;
@@ -64,16 +62,6 @@ resgroup_proc_group(ResGroupProc *proc)
 	group = proc->group;
 	SpinLockRelease(&proc->usage_mutex);
 	return group;
-}
-
-/* Does it wait for its client, or in an extension such as dblink? */
-bool
-resgroup_proc_awaits_connection(ResGroupProc *proc)
-{
-	uint32		event = GetPGProcByNumber(proc - ResGroupProcs)->wait_event_info;
-
-	return resgroup_wait_class(event) == PG_WAIT_CLIENT ||
-		resgroup_wait_class(event) == PG_WAIT_EXTENSION;
 }
 
 /* CPU time that a process has used, with its I/O workers'; 0 if it is gone */

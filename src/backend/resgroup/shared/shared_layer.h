@@ -96,6 +96,15 @@ resgroup_handle_is_live(ResGroupHandle handle)
 
 #define RESGROUP_NOT_WAITING (-1)
 
+/* What has been seen of the holder of a place; see resgroup_queue.c */
+typedef struct ResGroupWatch
+{
+	int64		seen_ns;
+	int64		since_ns;		/* it has seemed idle from then on */
+	int64		cpu_us;			/* at that time */
+	int			polls;
+} ResGroupWatch;
+
 /*
  * What other processes see of a process; PGPROC cannot grow.  The process
  * itself writes these fields, except as noted.
@@ -107,6 +116,8 @@ typedef struct ResGroupProc
 	ResGroupHandle group;		/* changes under usage_mutex */
 	int			waiting_for;	/* a resource, or RESGROUP_NOT_WAITING */
 	bool		is_waiting;		/* or is deciding whether to */
+	bool		repays_lump;	/* in that wait */
+	bool		is_favoured;	/* an administrator, and so an outsider */
 
 	/* see resgroup_loans.c; these hold for processes in no group too */
 	bool		may_block_others;	/* also set by lock waiters */
@@ -119,12 +130,7 @@ typedef struct ResGroupProc
 	dlist_node	queue_link;		/* under the group's mutex */
 	bool		waits_its_turn; /* sleeps until it is first; set likewise */
 
-	/*
-	 * since when it has seemed idle in its place; set by the first in the
-	 * queue
-	 */
-	int64		idle_since_ns;
-	int64		idle_since_cpu_us;
+	ResGroupWatch watch;		/* set by the first in the queue */
 
 	pg_atomic_uint64 throttled_ns;
 	pg_atomic_uint64 workers_throttled_ns;	/* added to by its workers */
@@ -241,6 +247,7 @@ resgroup_place_is_running(ResGroupPlace place)
 
 extern bool resgroup_places_enter(ResGroupHandle group, bool at_head);
 extern bool resgroup_places_take_watch(ResGroupHandle group);
+extern void resgroup_places_await_later(ResGroupHandle group);
 extern void resgroup_places_pass_on(ResGroupHandle group, ResGroupProc *holder);
 extern void resgroup_places_leave(void);
 extern void resgroup_places_jump_queue(ResGroupHandle group);
@@ -259,7 +266,6 @@ extern PGDLLIMPORT ResGroupProc *MyResGroupProc;
 extern void resgroup_proc_attach(void);
 extern void resgroup_proc_detach(void);
 extern ResGroupHandle resgroup_proc_group(ResGroupProc *proc);
-extern bool resgroup_proc_awaits_connection(ResGroupProc *proc);
 extern int64 resgroup_proc_cpu_us(ResGroupProc *proc);
 extern void resgroup_proc_wake(ResGroupProc *proc);
 extern void resgroup_proc_wake_members(Oid groupid);

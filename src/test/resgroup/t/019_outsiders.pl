@@ -82,7 +82,8 @@ finish($_) for $job, $fellow;
 
 $join = choked();
 my $remote = $node->connstr('postgres') =~ s/'//gr . " options=-cedb_resource_group=g$groups";
-$job = spawn($node, "$join BEGIN; LOCK rows IN SHARE MODE; SELECT dblink_exec('$remote', \$\$" . insert_pages(100) . '$$)');
+$job = spawn($node, "$join BEGIN; LOCK rows IN SHARE MODE; SELECT dblink_connect('$remote');"
+	  . ('SELECT dblink_exec($$' . insert_pages(100) . '$$);') x 2);
 await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ResourceGroupDirty')");
 runs('UPDATE rows SET n = 4', 'an outsider behind a member that waits for its other connection');
 finish($job);
@@ -168,6 +169,23 @@ release($holder);
 is(join('', map { finish($_) } @crowd), '', 'the queue drains');
 is($watcher->query_safe('SELECT count(*) FROM rows WHERE n = 5'), 0, "without the lost client's statement");
 $watcher->quit;
+
+$node->safe_psql('postgres', 'GRANT ALL ON rows TO tenant');
+choked();
+$node->safe_psql('postgres', "ALTER ROLE tenant SET edb_resource_group = g$groups");
+@crowd = start_sleeper($node, 'BEGIN; LOCK rows;' . insert_pages(1), 'user=tenant');
+while (@crowd < 40)
+{
+	my $session = spawn($node, 'TABLE rows', 'user=tenant');
+	$session->{psql}->pump_nb
+	  until $session->{err}
+	  or $node->safe_psql('postgres', "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'") == @crowd;
+	push @crowd, $session;
+	last if $session->{err};
+}
+like(finish(pop @crowd), qr/too many connections for resource group/, 'nor can members that pile up behind a sleeper');
+release(shift @crowd);
+finish($_) for @crowd;
 
 my $blocker = $node->background_psql('postgres', extra_params => [ '-U', 'outsider' ]);
 $blocker->query_safe("BEGIN; SELECT pg_get_object_address('resource group', '{g1}', '{}')");

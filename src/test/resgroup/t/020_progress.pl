@@ -48,6 +48,34 @@ is( finish(
 	'',
 	'and postgres_fdw');
 
+is( finish(
+		as_member(
+			q{
+			ALTER SERVER loopback OPTIONS (async_capable 'true', fetch_size '10');
+			SELECT count(test_spin(1)) FROM (SELECT i FROM far UNION ALL SELECT i FROM far) s})),
+	'',
+	'also when it fetches asynchronously');
+is(finish(as_member(qq{COPY second (i) FROM PROGRAM 'psql -XAt -d "$remote" -c "SELECT 1"'})),
+	'', 'a program that connects');
+
+$node->safe_psql('postgres', q{
+	CREATE FUNCTION count_third() RETURNS bigint LANGUAGE plpgsql PARALLEL SAFE
+		AS 'BEGIN RETURN (SELECT count(*) FROM third); END'});
+for my $case (
+	[ 'a worker that waits for a lock', 'LOCK third', 'SET debug_parallel_query = on; SELECT count_third()', 'relation' ],
+	[ 'a loop that polls', 'SELECT pg_advisory_xact_lock(1)',
+		'DO $$ BEGIN WHILE NOT pg_try_advisory_xact_lock(1) LOOP PERFORM pg_sleep(0.05); END LOOP; END $$', 'PgSleep' ])
+{
+	my ($name, $lock, $wait, $event) = @$case;
+	my $locker = $node->background_psql('postgres', extra_params => [ '-U', 'member' ]);
+	$locker->query_safe("BEGIN; $lock");
+	my $blocked = as_member($wait);
+	await_event($blocked, $event);
+	$locker->query_safe('SELECT 1; COMMIT');
+	is(finish($blocked), '', "$name does not keep the place");
+	$locker->quit;
+}
+
 # The pending list holds some 1500 pages of work; 100 pages a second are allowed.
 $node->safe_psql(
 	'postgres', q{
@@ -70,12 +98,16 @@ my $debtor = start_sleeper($node, 'SELECT test_lump(100000)', 'user=member');
 my $hundred_pages = sub { finish(as_member(insert_pages(100))) };
 at_best_below(2, sub { seconds($hundred_pages) }, 'others get half the limit while a lump is repaid');
 release($debtor);
-at_best_below(2, sub { seconds($hundred_pages) }, 'also when its maker has gone');
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g SET max_concurrency = 1');
+$debtor = start_sleeper($node, 'SELECT test_lump(100000)', 'user=member');
+is(finish(as_member('SELECT 1')), '', 'and its place');
+release($debtor);
+at_best_below(2, sub { seconds($hundred_pages) }, 'also when the makers have gone');
 
-release(start_sleeper($node, 'SELECT test_lump(100000)', 'user=member'));
+release(start_sleeper($node, 'SELECT test_lump(100000)', 'user=member')) for 3 .. 9;
 my $joiner = start_sleeper($node, 'SELECT 1', 'user=member');
 replace_limits($node, 'max_concurrency = 0');
-is(finish($joiner), '', 'but reconnecting does not shed a second lump, until the limit is lifted');
+is(finish($joiner), '', 'but reconnecting does not shed lump after lump, until the limit is lifted');
 
 replace_limits($node, 'cpu_rate_limit = 0.01');
 my $session = $node->background_psql('postgres', on_error_stop => 0, extra_params => [ '-U', 'member' ]);
@@ -125,6 +157,12 @@ for my $alter ('ALTER SYSTEM', 'ALTER DATABASE postgres', 'ALTER ROLE ALL')
 	release($heavy);
 	is(finish(as_member('ALTER RESOURCE GROUP g RESET ALL')), '', 'and act, though not run heavy work');
 	release($holder);
+
+	replace_limits($node, 'dirty_rate_limit = 0.01');
+	my $locker = start_sleeper($node, 'BEGIN; LOCK pages;' . insert_pages(100) . 'COMMIT', 'user=tenant');
+	is(finish(spawn($node, 'SELECT FROM pages LIMIT 1')), '', 'and is given loans as an outsider');
+	finish($locker);
+	replace_limits($node, 'max_concurrency = 0');
 	$node->safe_psql('postgres', "$alter RESET edb_resource_group");
 	$node->reload;
 }

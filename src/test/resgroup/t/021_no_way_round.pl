@@ -79,11 +79,16 @@ for my $case (
 	[ 'an expression index', 'CREATE INDEX ON owned (costly(i))' ],
 	[ 'a partial index', 'CREATE INDEX ON owned (i) WHERE costly(i) > 0' ],
 	[ 'extended statistics', 'CREATE STATISTICS ON costly(i) FROM owned' ],
+	[ 'a range type', q{
+		CREATE FUNCTION distance(a integer, b integer) RETURNS float8 LANGUAGE sql IMMUTABLE RETURN costly(a) - b;
+		CREATE TYPE span AS RANGE (subtype = integer, subtype_diff = distance);
+		ALTER TABLE owned ADD s span DEFAULT span(1, 2)} ],
+	[ 'an owner that the tenant belongs to', 'CREATE INDEX ON owned (costly(i)); CREATE ROLE team ROLE tenant', 'team' ],
 	[ 'a BRIN index', 'CREATE INDEX ON owned USING brin (costly(i)) WITH (pages_per_range = 1);
 		ALTER TABLE owned SET (autovacuum_analyze_threshold = 1000000)' ])
 {
-	my ($name, $sql) = @$case;
-	$node->safe_psql('postgres', "CREATE TABLE owned (i integer); $sql; ALTER TABLE owned OWNER TO tenant;
+	my ($name, $sql, $owner) = (@$case, 'tenant');
+	$node->safe_psql('postgres', "CREATE TABLE owned (i integer); $sql; ALTER TABLE owned OWNER TO $owner;
 		INSERT INTO owned SELECT generate_series(1, 2000)");
 	ok($node->poll_query_until('postgres', "SELECT EXISTS (SELECT $held AND query LIKE '%owned')"),
 		"autovacuum is in the owner's group for $name");
