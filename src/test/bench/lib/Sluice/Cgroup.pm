@@ -24,15 +24,15 @@ sub new
 	return $self;
 }
 
-# A quota of so many cores, with a period of 10 ms
+# A quota of so many cores, with a period of 10 ms unless one is given
 sub with_cpu_quota
 {
-	my ($class, $cores) = @_;
-	my $quota_us = int($cores * 10_000);
+	my ($class, $cores, $period_us) = @_;
+	my $quota_us = int($cores * ($period_us //= 10_000));
 	return $class->new(
 		'cpu',
-		{ 'cpu.cfs_period_us' => 10_000, 'cpu.cfs_quota_us' => $quota_us },
-		{ 'cpu.max' => "$quota_us 10000" });
+		{ 'cpu.cfs_period_us' => $period_us, 'cpu.cfs_quota_us' => $quota_us },
+		{ 'cpu.max' => "$quota_us $period_us" });
 }
 
 # The kernel's idle class

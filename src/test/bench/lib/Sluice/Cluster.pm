@@ -259,6 +259,16 @@ sub pgbench
 		$self->connstr($options{role}), %options);
 }
 
+# A server that has run for a while recycles its WAL files.  Making a new one
+# stops all commits for tens of milliseconds, whoever filled the last.
+sub age_wal
+{
+	my ($self) = @_;
+	$self->sql("ALTER SYSTEM SET min_wal_size = '2GB'", 'SELECT pg_reload_conf()',
+		("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()") x 80, 'CHECKPOINT');
+	return $self;
+}
+
 sub create_pgbench_tables
 {
 	my ($self, $scale) = @_;

@@ -93,7 +93,7 @@ sub measure_modes
 		latency_columns(),
 		'p99 / alone' => '%.1f',
 		"cgroup's p99 / p99" => '%.0f')->chart('p99 ms', 'log');
-	my $cluster = Sluice::Cluster->new(on_tmpfs => $on_tmpfs, settings => { max_wal_size => '2GB' });
+	my $cluster = Sluice::Cluster->new(on_tmpfs => $on_tmpfs, settings => { max_wal_size => '2GB', parallel_tuple_cost => 0 })->age_wal;
 	$cluster->sql('CREATE TABLE numbers AS SELECT generate_series(1, 2000000) AS i', 'VACUUM ANALYZE numbers');
 
 	for (1 .. $rounds)

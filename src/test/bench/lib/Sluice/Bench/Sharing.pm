@@ -14,12 +14,12 @@ use Sluice::Cluster;
 use Sluice::Statistics qw(percentile);
 use Sluice::Table;
 
-my $SECONDS = 3;
+my $SECONDS = 4;
 my $LOOP = "DO 'BEGIN LOOP END LOOP; END'";
 my $SMALL = $Sluice::Bench::Neighbour::SMALL;
 my $CORES = qx{nproc} + 0;
 
-# A script and its clients.  Steps are short, so that a run sees many.
+# A script and its clients
 my %JOBS = (
 	writer => [ $Sluice::Bench::Neighbour::BULK =~ s/20000/5000/r, 4 ],
 	query => [ $Sluice::Bench::Neighbour::REPORT, 1 ],
@@ -39,8 +39,8 @@ sub new_cluster
 	my (%settings) = @_;
 	my $cluster = Sluice::Cluster->new(
 		on_tmpfs => 1,
-		settings => { max_wal_size => '2GB', min_parallel_table_scan_size => 0, %settings });
-	$cluster->sql('CREATE TABLE numbers AS SELECT generate_series(1, 300000) AS i', 'VACUUM ANALYZE numbers');
+		settings => { max_wal_size => '2GB', parallel_tuple_cost => 0, %settings })->age_wal;
+	$cluster->sql('CREATE TABLE numbers AS SELECT generate_series(1, 1500000) AS i', 'VACUUM ANALYZE numbers');
 	return $cluster;
 }
 
@@ -49,19 +49,20 @@ sub new_cluster
 sub start_job
 {
 	my ($cluster, $control, $script, $clients) = @_;
-	my %job = (role => $cluster->add_tenant($control eq 'background' ? 'priority = background' : undef));
+	my %job = (clients => $clients, role => $cluster->add_tenant($control eq 'background' ? 'priority = background' : undef));
 	$job{cgroup} = Sluice::Cgroup->with_idle_cpu // return if $control eq 'cpu.idle';
 	$job{pgbench} = Sluice::Bench::Neighbour::start_background($cluster, $job{role}, $script, $clients);
 	$job{cgroup}->add($cluster->pids_of($job{role}, 'leaders')) if $job{cgroup};
 	return \%job;
 }
 
-# Steps finished, by pg_stat_statements
+# The job's statements finished, and their seconds, by pg_stat_statements
 sub steps
 {
 	my ($cluster, $role) = @_;
 	return $cluster->sql(
-		"SELECT coalesce(max(calls), 0) FROM pg_stat_statements WHERE userid = '$role'::regrole AND query !~ 'BEGIN'");
+		"SELECT coalesce(sum(calls), 0), coalesce(sum(total_exec_time), 0) / 1000 FROM pg_stat_statements
+		WHERE userid = '$role'::regrole AND query !~ '^(BEGIN|ROLLBACK)'");
 }
 
 sub idle_seconds
@@ -87,13 +88,22 @@ sub run_beside
 	}
 	$job->{cgroup}->add($postmaster) if $postmaster;
 
-	my ($steps, $idle, $start) = ($job && steps($cluster, $job->{role}), idle_seconds(), now());
+	my ($counted, @before) = (now(), $job ? steps($cluster, $job->{role}) : ());
+
+	# To the job, that query was a client.
+	sleep 1 unless $neighbour;
+	my ($idle, $start) = (idle_seconds(), now());
 	$neighbour ? $neighbour->finish : sleep $SECONDS;
 	my $elapsed = now() - $start;
 	my %result = (in_use => 1 - (idle_seconds() - $idle) / $elapsed / $CORES);
 
 	$job->{cgroup}->take_out($postmaster) if $postmaster;
-	$result{speed} = (steps($cluster, $job->{role}) - $steps) / $elapsed if $job;
+	if ($job)
+	{
+		# One client finishes too few statements to go by their number alone.
+		my ($steps, $seconds) = steps($cluster, $job->{role});
+		$result{speed} = ($steps - $before[0]) / ($job->{clients} == 1 && $seconds - $before[1] || now() - $counted);
+	}
 	@result{qw(p99 tps)} = (percentile(99, $neighbour->latencies), $neighbour->{tps}) if $neighbour;
 	return \%result;
 }
@@ -225,7 +235,7 @@ sub confined
 			{ name => 'a busy program on the same cores', hog => [] },
 			{ name => 'a quota of 1 core', quota => 1 })
 		{
-			my $cgroup = $case->{quota} && (Sluice::Cgroup->with_cpu_quota($case->{quota}) // next);
+			my $cgroup = $case->{quota} && (Sluice::Cgroup->with_cpu_quota($case->{quota}, 100_000) // next);
 			$cluster->start(wrapper => $case->{wrapper});
 			$cgroup->add($cluster->postmaster_pid) if $cgroup;
 			my $hog = $case->{hog} && start_hog(@{ $case->{hog} });
