@@ -70,6 +70,9 @@ typedef enum ResGroupPhase
 extern PGDLLIMPORT ResGroupPhase MyResGroupPhase;
 extern PGDLLIMPORT bool ResGroupSessionActive;
 
+/* Tells background work that there are clients, however short their statements */
+extern PGDLLIMPORT bool *MyResGroupStatementFlag;
+
 /* out-of-line parts of the hooks */
 extern void resgroup_session_start_statement(void);
 extern void resgroup_session_end_statement(void);
@@ -85,6 +88,7 @@ ResGroupAtStatementStart(void)
 	if (MyResGroupPhase != RESGROUP_PHASE_BETWEEN)
 		return;
 	MyResGroupPhase = RESGROUP_PHASE_LIGHT;
+	*MyResGroupStatementFlag = true;
 	if (unlikely(ResGroupSessionActive))
 		resgroup_session_start_statement();
 }

@@ -82,6 +82,7 @@ step(Machine *machine)
 {
 	ResGroupShare *shares[MAX_GROUPS];
 	ResGroupTask tasks[MAX_MEMBERS];
+	ResGroupCensus census = {.shares = shares,.nshares = machine->ngroups,.tasks = tasks};
 	int			running[MAX_GROUPS] = {0};
 	int			ntasks = 0;
 	int			runnable = machine->clients + machine->programs;
@@ -105,10 +106,9 @@ step(Machine *machine)
 		}
 	}
 
-	resgroup_headroom_sample(&machine->scheduler.headroom, machine->clients + machine->phantoms, 0,
-							 machine->now_ns);
-	resgroup_scheduler_decide(&machine->scheduler, shares, machine->ngroups, tasks, ntasks,
-							  machine->now_ns);
+	census.ntasks = ntasks;
+	census.clients = census.outsiders = machine->clients + machine->phantoms;
+	resgroup_scheduler_decide(&machine->scheduler, &census, machine->now_ns);
 
 	for (int i = 0; i < ntasks; i++)
 	{
@@ -236,7 +236,7 @@ check_weights(int cores, ResGroupPoolKind pool, int ngroups)
 	}
 
 	run(machine, 0.5, 0, 0);
-	run(machine, 2, 0, 0);
+	run(machine, Max(16.0 / cores, 1), 0, 0);
 	for (int i = 0; i < ngroups; i++)
 	{
 		EXPECT(fabs(machine->cores_used[i] / cores - machine->groups[i].weight / weights) <

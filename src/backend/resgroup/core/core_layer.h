@@ -210,7 +210,8 @@ typedef struct ResGroupHeadroom
 } ResGroupHeadroom;
 
 extern void resgroup_headroom_sample(ResGroupHeadroom *headroom, int clients, int helpers,
-									 int64 now_ns);
+									 bool client_came, int64 now_ns);
+extern void resgroup_headroom_hold(int64 *until_ns, int64 now_ns);
 extern void resgroup_headroom_measure(ResGroupHeadroom *headroom, double others);
 extern bool resgroup_headroom_has_clients(const ResGroupHeadroom *headroom);
 extern double resgroup_headroom_allowance(const ResGroupHeadroom *headroom,
@@ -312,11 +313,36 @@ typedef struct ResGroupScheduler
 	ResGroupHeadroom headroom;
 	ResGroupPool pools[RESGROUP_NUM_POOLS];
 	int64		decided_ns;
+	int64		neighbours_until_ns;
 	int			background_lanes;
 } ResGroupScheduler;
 
-extern void resgroup_scheduler_decide(ResGroupScheduler *scheduler,
-									  ResGroupShare **shares, int nshares,
-									  ResGroupTask *tasks, int ntasks, int64 now_ns);
+/* What the server's processes are doing at one moment */
+typedef struct ResGroupCensus
+{
+	ResGroupShare **shares;		/* of every process that uses lanes */
+	int			nshares;
+	ResGroupTask *tasks;
+	int			ntasks;
+
+	/* running now */
+	int			clients;		/* all but background work and helpers */
+	int			outsiders;		/* those clients that use no lanes */
+	int			helpers;
+
+	/* has begun a statement since the last census */
+	bool		client_came;
+	bool		outsider_came;
+} ResGroupCensus;
+
+extern void resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census,
+									  int64 now_ns);
+
+/* Has an outsider or a light group been at work lately? */
+static inline bool
+resgroup_scheduler_has_neighbours(const ResGroupScheduler *scheduler, int64 now_ns)
+{
+	return now_ns < scheduler->neighbours_until_ns;
+}
 
 #endif							/* CORE_LAYER_H */

@@ -30,8 +30,12 @@
 /* The demand of clients is averaged over this long. */
 #define DEMAND_NS			(20 * NS_PER_MS)
 
-/* Cores stay free for this long after a client was last seen at work. */
-#define HOLD_NS				(500 * NS_PER_MS)
+/*
+ * Each sight of a client keeps cores free for so much longer, up to a bound.
+ * A lone monitoring query then costs the job little.
+ */
+#define HOLD_STEP_NS		(100 * NS_PER_MS)
+#define MAX_HOLD_NS			(500 * NS_PER_MS)
 
 /* The margin for bursts, in square roots of the demand */
 #define BURST_MARGIN		1.5
@@ -49,9 +53,16 @@
 #define QUOTA_FRACTION		0.97
 #define QUOTA_FRACTION_WITH_CLIENTS 0.85
 
+void
+resgroup_headroom_hold(int64 *until_ns, int64 now_ns)
+{
+	*until_ns = Min(Max(*until_ns, now_ns) + HOLD_STEP_NS, now_ns + MAX_HOLD_NS);
+}
+
 /* Note how many clients, and how many of the server's helpers, are running. */
 void
-resgroup_headroom_sample(ResGroupHeadroom *headroom, int clients, int helpers, int64 now_ns)
+resgroup_headroom_sample(ResGroupHeadroom *headroom, int clients, int helpers,
+						 bool client_came, int64 now_ns)
 {
 	int64		elapsed_ns = now_ns - headroom->sampled_ns;
 
@@ -62,8 +73,8 @@ resgroup_headroom_sample(ResGroupHeadroom *headroom, int clients, int helpers, i
 	headroom->seen_clients = clients;
 	headroom->clients = Max(clients - headroom->phantoms, 0);
 	headroom->demand = resgroup_smooth(headroom->demand, headroom->clients, elapsed_ns, DEMAND_NS);
-	if (headroom->clients > 0)
-		headroom->hold_until_ns = now_ns + HOLD_NS;
+	if (headroom->clients > 0 || client_came)
+		resgroup_headroom_hold(&headroom->hold_until_ns, now_ns);
 	headroom->sampled_ns = now_ns;
 }
 

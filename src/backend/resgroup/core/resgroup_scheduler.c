@@ -29,11 +29,11 @@
 
 #include "core_layer.h"
 
-/* A turn in a lane.  Changing over wastes some tens of microseconds. */
-#define TURN_US				4000
+/* A turn in a lane.  Changing over can leave a core idle for a while. */
+#define TURN_US				16000
 
 /* How far an idle group may fall behind, in its own CPU time */
-#define MAX_LAG_US			20000
+#define MAX_LAG_US			50000
 
 /* A group's use is averaged over this long, and it is light after as long. */
 #define USE_NS				(100 * NS_PER_MS)
@@ -50,7 +50,7 @@
  * What it may owe is bounded, so that a lump does not starve the pool.
  */
 #define FRACTION_OPENS_US	1000
-#define MAX_FRACTION_SAVED_US 4000
+#define MAX_FRACTION_SAVED_US 2000
 #define MAX_FRACTION_DEBT_US 20000
 
 static double
@@ -201,21 +201,23 @@ rank_tasks(ResGroupTask *tasks, int ntasks, int64 now_ns)
 	qsort(tasks, ntasks, sizeof(ResGroupTask), compare_keys);
 }
 
-/*
- * Decide which tasks run, and reorder them.  "shares" has the group of each,
- * with the CPU time that it has used since the last call.
- */
+/* Decide which tasks run, and reorder them. */
 void
-resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupShare **shares, int nshares,
-						  ResGroupTask *tasks, int ntasks, int64 now_ns)
+resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, int64 now_ns)
 {
+	ResGroupShare **shares = census->shares;
+	ResGroupTask *tasks = census->tasks;
+	int			nshares = census->nshares;
+	int			ntasks = census->ntasks;
+	bool		neighbour_seen = census->outsider_came || census->outsiders > scheduler->headroom.phantoms;
 	const ResGroupMachine *machine = &scheduler->machine;
 	int64		elapsed_ns = Max(now_ns - scheduler->decided_ns, 1);
-	bool		has_clients = resgroup_headroom_has_clients(&scheduler->headroom);
 	double		cores[RESGROUP_NUM_POOLS];
 	int			lanes[RESGROUP_NUM_POOLS];
 
 	scheduler->decided_ns = now_ns;
+	resgroup_headroom_sample(&scheduler->headroom, census->clients, census->helpers,
+							 census->client_came, now_ns);
 	for (int i = 0; i < nshares; i++)
 	{
 		ResGroupShare *share = shares[i];
@@ -223,8 +225,11 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupShare **shares, 
 		share->virtual_us += virtual_us(share, share->used_us);
 		share->use = resgroup_smooth(share->use, (double) share->used_us * NS_PER_US / elapsed_ns,
 									 elapsed_ns, USE_NS);
+		neighbour_seen |= share->is_light && share->used_us > 0;
 		share->contenders = share->yielders = share->ranked = share->running = 0;
 	}
+	if (neighbour_seen)
+		resgroup_headroom_hold(&scheduler->neighbours_until_ns, now_ns);
 	for (int i = 0; i < ntasks; i++)
 	{
 		tasks[i].share->contenders++;
@@ -245,7 +250,8 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupShare **shares, 
 	{
 		ResGroupShare *share = tasks[i].share;
 		bool		needs_lane = !(share->pool == RESGROUP_POOL_WEIGHTED && share->is_light);
-		bool		is_capped = has_clients && share->max_lanes > 0 && share->max_lanes < machine->cores &&
+		bool		is_capped = resgroup_scheduler_has_neighbours(scheduler, now_ns) &&
+			share->max_lanes > 0 && share->max_lanes < machine->cores &&
 			share->running >= share->max_lanes;
 
 		tasks[i].runs = !is_capped && (!needs_lane || lanes[share->pool] > 0);

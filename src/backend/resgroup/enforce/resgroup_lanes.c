@@ -18,6 +18,8 @@
  */
 #include "postgres.h"
 
+#include <sched.h>
+
 #include "enforce_layer.h"
 #include "utils/backend_status.h"
 #include "utils/memutils.h"
@@ -26,7 +28,7 @@
 /* Time between ticks: the longest that a member can stay in a client's way */
 #define TICK_US				250
 
-/* The same for background work with no client about, which must notice one */
+/* The same with no client about; one that comes must be noticed soon */
 #define QUIET_TICK_US		1000
 
 /* And for a group with a weight that is not being held back, on the CPU clock */
@@ -53,17 +55,7 @@
 /* The weight of a background group that has none */
 #define DEFAULT_WEIGHT		100
 
-typedef struct Census
-{
-	ResGroupShare **shares;
-	int			nshares;
-	ResGroupTask *tasks;
-	int			ntasks;
-	int			clients;
-	int			helpers;
-} Census;
-
-static Census census;
+static ResGroupCensus census;
 
 /* Called before the first group is joined, since a decision must not fail. */
 void
@@ -147,7 +139,7 @@ count_member(ProcNumber procno, ResGroupSlot *slot, uint32 wait_event, int64 now
 	{
 		/* Members that wake from a sleep for the limit are those that bunch. */
 		if (wait_event == WAIT_EVENT_RESOURCE_GROUP_CPU && !proc->must_yield &&
-			resgroup_headroom_has_clients(&ResGroupLaneCtl->scheduler.headroom))
+			resgroup_scheduler_has_neighbours(&ResGroupLaneCtl->scheduler, now_ns))
 		{
 			proc->must_yield = true;
 			proc->lane_changed_ns = now_ns;
@@ -172,12 +164,22 @@ count_member(ProcNumber procno, ResGroupSlot *slot, uint32 wait_event, int64 now
 static void
 count_outsider(ProcNumber procno)
 {
-	switch (pgstat_get_backend_type_by_proc_number(procno))
+	PGPROC	   *pgproc = GetPGProcByNumber(procno);
+	PGPROC	   *leader = pgproc->lockGroupLeader;
+	BackendType type = pgstat_get_backend_type_by_proc_number(procno);
+
+	/* A member's parallel worker is in no group while it starts and exits. */
+	if (type == B_BG_WORKER &&
+		(leader ? ResGroupProcs[GetNumberFromPGProc(leader)].uses_lanes : !OidIsValid(pgproc->databaseId)))
+		type = B_INVALID;
+
+	switch (type)
 	{
 		case B_BACKEND:
 		case B_BG_WORKER:
 		case B_STARTUP:
 			census.clients++;
+			census.outsiders++;
 			break;
 		case B_AUTOVAC_WORKER:
 			/* counts as another program */
@@ -191,22 +193,36 @@ count_outsider(ProcNumber procno)
 static void
 take_census(int64 now_ns)
 {
-	census.nshares = census.ntasks = census.clients = census.helpers = 0;
+	census = (ResGroupCensus)
+	{
+		.shares = census.shares,.tasks = census.tasks
+	};
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
 		PGPROC	   *pgproc = GetPGProcByNumber(procno);
+		ResGroupProc *proc = &ResGroupProcs[procno];
 		ResGroupSlot *slot;
 		uint32		wait_event;
 
 		if (pgproc->pid == 0)
 			continue;
 		wait_event = *(volatile uint32 *) &pgproc->wait_event_info;
-		slot = *(ResGroupSlot *volatile *) &ResGroupProcs[procno].group.slot;
+		slot = *(ResGroupSlot *volatile *) &proc->group.slot;
+		if (!proc->uses_lanes)
+			slot = NULL;
 
-		if (slot != NULL && ResGroupProcs[procno].uses_lanes)
+		if (slot != NULL)
 			count_member(procno, slot, wait_event, now_ns);
 		else if (wait_event == 0)
 			count_outsider(procno);
+
+		/* With no core free, we never run at the moment that a client does. */
+		if (proc->began_statement)
+		{
+			proc->began_statement = false;
+			census.outsider_came |= (slot == NULL);
+			census.client_came |= (slot == NULL || slot->share.pool != RESGROUP_POOL_BACKGROUND);
+		}
 	}
 }
 
@@ -250,9 +266,7 @@ decide(int64 min_interval_ns)
 	}
 
 	take_census(now_ns);
-	resgroup_headroom_sample(&scheduler->headroom, census.clients, census.helpers, now_ns);
-	resgroup_scheduler_decide(scheduler, census.shares, census.nshares,
-							  census.tasks, census.ntasks, now_ns);
+	resgroup_scheduler_decide(scheduler, &census, now_ns);
 
 	/* Being preempted is no cost, so follow a rise only slowly. */
 	cost_ns = resgroup_now_ns() - now_ns;
@@ -267,6 +281,18 @@ static int64
 regular_interval_ns(void)
 {
 	return Max(DECISION_NS, TIME_TO_COST_RATIO * ResGroupLaneCtl->cost_ns);
+}
+
+/* Has anyone whom we make way for been at work lately? */
+static bool
+has_neighbours(int64 now_ns)
+{
+	const ResGroupScheduler *scheduler = &ResGroupLaneCtl->scheduler;
+	const ResGroupShare *share = &MyResGroup.slot->share;
+
+	if (share->pool == RESGROUP_POOL_BACKGROUND)
+		return resgroup_headroom_has_clients(&scheduler->headroom);
+	return !share->is_light && resgroup_scheduler_has_neighbours(scheduler, now_ns);
 }
 
 /* Has a member had to yield lately? */
@@ -297,6 +323,13 @@ resgroup_lanes_tick(int64 used_us, bool pressed, int64 now_ns)
 	self->ticked_ns = now_ns;
 	self->uses_lanes = true;
 	decide(regular_interval_ns());
+
+	/*
+	 * The kernel does not always look for the free core, and wakes a
+	 * neighbour on ours.  It would then wait for the end of our time slice.
+	 */
+	if (!self->must_yield && has_neighbours(now_ns))
+		sched_yield();
 	return self->must_yield;
 }
 
@@ -311,11 +344,10 @@ resgroup_lanes_tick_us(int64 now_ns, bool *fine)
 	switch (resgroup_rates_pool(MyResGroup.slot))
 	{
 		case RESGROUP_POOL_BACKGROUND:
-			return resgroup_headroom_has_clients(&ResGroupLaneCtl->scheduler.headroom) ?
-				TICK_US : QUIET_TICK_US;
+			return has_neighbours(now_ns) ? TICK_US : QUIET_TICK_US;
 		case RESGROUP_POOL_WEIGHTED:
 			*fine = resgroup_lanes_contended(MyResGroup.slot, now_ns);
-			return *fine ? QUIET_TICK_US : UNCONTENDED_TICK_US;
+			return !*fine ? UNCONTENDED_TICK_US : has_neighbours(now_ns) ? TICK_US : QUIET_TICK_US;
 		default:
 			return resgroup_lanes_contended(MyResGroup.slot, now_ns) ? TICK_US : 0;
 	}

@@ -36,6 +36,8 @@ ResGroupInitSession(Snapshot snapshot)
 	if (resgroup_membership_is_exempt())
 		return;
 
+	MyResGroupStatementFlag = &ResGroupProcs[MyProcNumber].began_statement;
+
 	/* A parallel worker ignores reloads, but must follow its leader. */
 	if (IsParallelWorker())
 		pqsignal(SIGHUP, reload_handler);

@@ -19,6 +19,7 @@
 static ResGroupProc unattached;
 
 ResGroupProc *MyResGroupProc = &unattached;
+bool	   *MyResGroupStatementFlag = &unattached.began_statement;
 
 static void
 set_shared_pid(pid_t pid)

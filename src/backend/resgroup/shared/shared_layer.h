@@ -136,6 +136,7 @@ typedef struct ResGroupProc
 	pg_atomic_uint64 workers_throttled_ns;	/* added to by its workers */
 
 	/* see resgroup_lanes.c */
+	bool		began_statement;	/* in no group too; cleared by decisions */
 	bool		uses_lanes;
 	bool		is_yielding;
 	int64		ticked_ns;
