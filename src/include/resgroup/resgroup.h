@@ -107,11 +107,11 @@ ResGroupAtCatalogChange(void)
 		resgroup_meter_catalog_change();
 }
 
-/* Could a lock of this type forbid sleeping? */
+/* Could a lock of this type forbid sleeping?  The range makes it one test. */
 static inline bool
 ResGroupTracksLockType(LockTagType type)
 {
-	return type == LOCKTAG_RELATION_EXTEND || type == LOCKTAG_TUPLE;
+	return type >= LOCKTAG_RELATION_EXTEND && type <= LOCKTAG_TUPLE;
 }
 
 #endif							/* RESGROUP_H */
