@@ -31,6 +31,7 @@ my @cases = (
 	Sluice::Bench::Sharing::cases(),
 	'overhead-counts' => \&Sluice::Bench::Overhead::counts,
 	'overhead-tps' => \&Sluice::Bench::Overhead::throughput,
+	'overhead-member' => \&Sluice::Bench::Overhead::membership,
 	'wal-read-temp' => \&Sluice::Bench::ByteRates::others,
 	'wal-standby' => \&Sluice::Bench::Neighbour::standby,
 	Sluice::Bench::Writer::cases(),
@@ -44,7 +45,7 @@ Usage: ./sluice bench [--rounds=N] [--output=DIRECTORY] [CASE...]
 
 Runs each case N times (default 3) and writes its samples as JSON, its table
 as Markdown and its chart as SVG to DIRECTORY (default bench-results).  All
-cases take about 90 minutes.  A name ending in "-" selects all that begin so.
+cases take about two hours.  A name ending in "-" selects all that begin so.
 
 Cases:
 END

@@ -117,11 +117,7 @@ sub throughput
 sub throughput_of
 {
 	my ($clients, $rounds) = @_;
-	my $table = Sluice::Table->new(
-		"Throughput of $clients clients",
-		TPS => '%.0f',
-		'against stock, %' => '%+.1f',
-		'95% interval' => '%s');
+	my $table = new_table("Throughput of $clients clients, against stock");
 	my @compared = (@VARIANTS, ['stock again']);
 	my %tps;
 
@@ -140,19 +136,53 @@ sub throughput_of
 		}
 	}
 
-	for my $workload (@WORKLOADS)
-	{
-		for my $name (map { $_->[0] } @compared)
-		{
-			$table->add("$workload, $name", TPS => $_) for @{ $tps{$workload}{$name} };
-			next if $name eq 'stock';
+	compare($table, "$_, ", $tps{$_}, map { $_->[0] } @compared) for @WORKLOADS;
+	return $table;
+}
 
-			my $change = paired_change(@{ $tps{$workload} }{ 'stock', $name }, 0.95);
-			$table->add(
-				"$workload, $name",
-				'against stock, %' => $change->{change_pct},
-				'95% interval' => sprintf '%+.1f to %+.1f', @$change{qw(low_pct high_pct)});
+sub new_table
+{
+	my ($title) = @_;
+	return Sluice::Table->new($title, TPS => '%.0f', 'change, %' => '%+.1f', '95% interval' => '%s');
+}
+
+# Add rows for runs that were made in turn; the first name is the baseline.
+sub compare
+{
+	my ($table, $prefix, $tps, @names) = @_;
+	for my $name (@names)
+	{
+		$table->add("$prefix$name", TPS => $_) for @{ $tps->{$name} };
+		next if $name eq $names[0];
+
+		my $change = paired_change(@$tps{ $names[0], $name }, 0.95);
+		$table->add(
+			"$prefix$name",
+			'change, %' => $change->{change_pct},
+			'95% interval' => sprintf '%+.1f to %+.1f', @$change{qw(low_pct high_pct)});
+	}
+	return;
+}
+
+# Two like servers differ by more than membership costs, so this uses one.
+sub membership
+{
+	my ($rounds) = @_;
+	my $table = new_table('Select-only throughput of members, on one server');
+	my (undef, $cluster) = @{ set_up('one') };
+	my @variants = @VARIANTS[ 1, -1 ];
+	my %role = map { $_->[0] => $cluster->add_tenant($_->[1]) } @variants;
+
+	$cluster->create_pgbench_tables(4);
+	for my $clients (4, 64)
+	{
+		my %tps;
+		for my $name (map { shuffle sort keys %role } 1 .. 10 * $rounds)
+		{
+			push @{ $tps{$name} },
+			  $cluster->pgbench(role => $role{$name}, args => [ '-S', "-c$clients", '-T1' ])->finish->{tps};
 		}
+		compare($table, "$clients clients, ", \%tps, map { $_->[0] } @variants);
 	}
 	return $table;
 }
