@@ -223,6 +223,29 @@ check_workers_of_job(double rate)
 	}
 }
 
+/* Work at half the limit never waits for being noticed late, and none is free. */
+static void
+check_backdating(double rate)
+{
+	Session		session = {0};
+	ResGroupAccount account = new_account(rate, &session, 1);
+	int64		now_ns = NS_PER_S;
+	int64		covered = 0;
+
+	for (int i = 0; i < 100; i++)
+	{
+		int64		interval_ns = random_magnitude(NS_PER_MS, 190 * NS_PER_MS);
+		int64		amount = rate / 2 * interval_ns / NS_PER_S;
+
+		now_ns += interval_ns;
+		amount = resgroup_account_backdate(&account, &session.tab, amount, interval_ns, now_ns);
+		EXPECT(resgroup_account_draw(&account, &session.tab, amount, now_ns) >= 0);
+	}
+	for (int i = 0; i < 100; i++)
+		covered += (int64) rate - resgroup_account_backdate(&account, &session.tab, rate, NS_PER_S, now_ns);
+	EXPECT(covered <= rate / 10 + 1);
+}
+
 PG_FUNCTION_INFO_V1(test_account);
 Datum
 test_account(PG_FUNCTION_ARGS)
@@ -234,6 +257,7 @@ test_account(PG_FUNCTION_ARGS)
 		check_no_way_round(random_magnitude(2e5, 1e9));
 		check_others_go_on(random_magnitude(2e5, 1e9));
 		check_workers_of_job(random_magnitude(2e5, 1e9));
+		check_backdating(random_magnitude(2e5, 1e9));
 		check_lumpy_member(random_magnitude(2e5, 1e9));
 	}
 	PG_RETURN_VOID();

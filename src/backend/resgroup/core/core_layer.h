@@ -145,6 +145,7 @@ typedef struct ResGroupAccount
 	int64		job_debt;
 	ResGroupAllowance allowance;
 	int64		drawn;
+	int64		forfeited;		/* lately, for want of use */
 	int64		arrears;		/* outstanding, other than installments */
 	int64		arrears_repaid;
 	int64		last_due;		/* of any claim */
@@ -168,6 +169,8 @@ typedef struct ResGroupTab
 
 extern void resgroup_account_set_rate(ResGroupAccount *account, double units_per_s, int64 now_ns);
 extern void resgroup_account_join(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
+extern int64 resgroup_account_backdate(ResGroupAccount *account, ResGroupTab *tab, int64 amount,
+									   int64 interval_ns, int64 now_ns);
 extern int64 resgroup_account_draw(ResGroupAccount *account, ResGroupTab *tab,
 								   int64 amount, int64 now_ns);
 extern void resgroup_account_refund(ResGroupAccount *account, ResGroupTab *tab,

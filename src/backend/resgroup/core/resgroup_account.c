@@ -32,6 +32,9 @@
 /* Repayment leaves this part of the credit, to cover members' late wake-ups. */
 #define CREDIT_TO_RESERVE_RATIO 5
 
+/* How late work can be charged, and still be set against its own time */
+#define MAX_BACKDATING_NS (100 * NS_PER_MS)
+
 static int64
 credit_of(const ResGroupAccount *account)
 {
@@ -106,11 +109,15 @@ settle(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns)
 {
 	int64		granted = resgroup_bucket_granted(&account->allowance, now_ns);
 	int64		unused = granted - account->drawn - credit_of(account) / CREDIT_TO_RESERVE_RATIO;
+	int64		drawn;
 
 	if (unused > 0)
 		account->drawn += repay(account, unused);
-	account->drawn = resgroup_bucket_draw(&account->allowance, account->drawn, 0,
-										  account->terms->credit_ns, now_ns);
+	drawn = resgroup_bucket_draw(&account->allowance, account->drawn, 0,
+								 account->terms->credit_ns, now_ns);
+	account->forfeited = Min(account->forfeited + (drawn - account->drawn),
+							 resgroup_bucket_units_in(&account->allowance, MAX_BACKDATING_NS));
+	account->drawn = drawn;
 
 	if (tab->epoch != account->epoch)
 		*tab = (ResGroupTab)
@@ -165,6 +172,22 @@ resgroup_account_join(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns)
 	};
 	settle(account, tab, now_ns);
 	tab->dues = excess_abandoned(account);
+}
+
+/*
+ * Work that is noticed late, and was done over interval_ns, would have used
+ * allowance that has been forfeited since.  Returns what remains to be drawn.
+ */
+int64
+resgroup_account_backdate(ResGroupAccount *account, ResGroupTab *tab, int64 amount,
+						  int64 interval_ns, int64 now_ns)
+{
+	int64		covered = resgroup_bucket_units_in(&account->allowance, interval_ns);
+
+	settle(account, tab, now_ns);
+	covered = Min(Min(covered, amount), account->forfeited);
+	account->forfeited -= covered;
+	return amount - covered;
 }
 
 /* Charge work.  Returns the credit that is left, negative if it must wait. */

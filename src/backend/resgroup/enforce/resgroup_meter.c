@@ -73,6 +73,7 @@ static uint32 due_rates = 0;
 
 static uint32 slot_version;
 static int64 cpu_credit_us;		/* the group's, after our last draw */
+static int64 cpu_drawn_ns;
 static int64 cpu_slice_us;
 static int64 pressed_until_ns;
 static bool had_catalog_grace = false;
@@ -175,6 +176,7 @@ resgroup_meter_open(void)
 
 	memset(meters, 0, sizeof(meters));
 	memset(ResGroupBalance, 0, sizeof(ResGroupBalance));
+	cpu_drawn_ns = now_ns;
 	read_limits();
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
@@ -283,8 +285,17 @@ draw_cpu(int64 used_us, int64 now_ns)
 	int64		full_credit_us = resgroup_bucket_units_in(&account->allowance, account->terms->credit_ns);
 
 	cpu_slice_us = resgroup_bucket_units_in(&account->allowance, CPU_SLICE_NS);
+
+	/*
+	 * On the CPU clock, ticks can be far apart for a member that mostly
+	 * idles.
+	 */
+	if (now_ns >= pressed_until_ns)
+		used_us = resgroup_account_backdate(account, &meters[RESGROUP_CPU].tab, used_us,
+											now_ns - cpu_drawn_ns, now_ns);
 	cpu_credit_us = resgroup_account_draw(account, &meters[RESGROUP_CPU].tab, used_us, now_ns);
 	unlock_account(RESGROUP_CPU);
+	cpu_drawn_ns = now_ns;
 
 	cpu_slice_us = Max(MIN_CPU_SLICE_US, Min(cpu_slice_us, MAX_CPU_SLICE_US));
 	MyResGroup.slot->below_cpu_limit = (cpu_credit_us > full_credit_us / 2);

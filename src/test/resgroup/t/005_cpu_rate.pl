@@ -94,7 +94,21 @@ takes_at_least(
 	},
 	'transactions that join and leave');
 
-$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET ALL');
+# A tenth of the limit is used, in statements too short for the timer to see.
+$node->safe_psql('postgres', 'CREATE RESOURCE GROUP roomy WITH (cpu_rate_limit = 0.5)');
+my $paced = $node->background_psql('postgres');
+$paced->query_safe('SET edb_resource_group = roomy; SELECT test_spin(1), pg_sleep(0.5)');
+at_best_below(
+	1,
+	sub {
+		$node->safe_psql('postgres', "SELECT pg_stat_reset_resource_group('roomy')");
+		$paced->query_safe('SELECT count((test_spin(1), pg_sleep(0.02))) FROM generate_series(1, 100)');
+		return group_stat($node, 'roomy', 'cpu', 'waits');
+	},
+	'a member well below the limit never sleeps');
+$paced->quit;
+
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET ALL; DROP RESOURCE GROUP roomy');
 my $runner = spawn($node,
 	'SET edb_resource_group = g; DO $$ BEGIN LOOP END LOOP; END $$');
 await($node,
