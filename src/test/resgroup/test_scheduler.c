@@ -284,6 +284,21 @@ check_lanes_of_limit(int cores)
 	EXPECT(machine->most_running[group] == cores - 1);
 }
 
+/* What a group could not use for its limit is not owed to it, or to a newcomer. */
+static void
+check_capped_group(int cores)
+{
+	Machine    *machine = new_machine(cores, 0);
+	int			capped = add_group(machine, RESGROUP_POOL_WEIGHTED, 300, cores);
+	int			other = add_group(machine, RESGROUP_POOL_WEIGHTED, 100, cores);
+
+	machine->groups[capped].max_lanes = 1;
+	run(machine, 2, 1, 0.05);
+	machine->groups[capped].max_lanes = 0;
+	run(machine, 1, 1, 0.05);
+	EXPECT(machine->cores_used[other] > 0.2 * cores);
+}
+
 PG_FUNCTION_INFO_V1(test_scheduler);
 Datum
 test_scheduler(PG_FUNCTION_ARGS)
@@ -299,6 +314,7 @@ test_scheduler(PG_FUNCTION_ARGS)
 	check_weights(cores, RESGROUP_POOL_BACKGROUND, 2);
 	check_light_group(cores);
 	check_lanes_of_limit(cores);
+	check_capped_group(cores);
 	PG_RETURN_VOID();
 }
 

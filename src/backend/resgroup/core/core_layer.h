@@ -274,6 +274,7 @@ typedef struct ResGroupShare
 	double		allowed;		/* in cores, if all that are active contend */
 	int64		yielded_ns;		/* when a member last was to yield */
 	bool		is_light;
+	bool		was_capped;		/* by max_lanes, in the last decision */
 
 	/* counts of its tasks, in one decision */
 	int			contenders;
@@ -317,6 +318,7 @@ typedef struct ResGroupScheduler
 	ResGroupPool pools[RESGROUP_NUM_POOLS];
 	int64		decided_ns;
 	int64		neighbours_until_ns;
+	int64		light_until_ns;
 	int			background_lanes;
 } ResGroupScheduler;
 

@@ -78,18 +78,22 @@ resgroup_headroom_sample(ResGroupHeadroom *headroom, int clients, int helpers,
 	headroom->sampled_ns = now_ns;
 }
 
-/* Note the cores that all but background work used, since the last such note. */
+/*
+ * Note the cores that all but background work used, since the last such note;
+ * negative if the kernel could not say.
+ */
 void
 resgroup_headroom_measure(ResGroupHeadroom *headroom, double others)
 {
+	headroom->server = others < 0 ? 0 : headroom->window_running_ns / Max(headroom->window_ns, 1);
 	headroom->others = Max(others, 0);
-	headroom->server = headroom->window_running_ns / Max(headroom->window_ns, 1);
 
 	/*
 	 * A process that sleeps under no wait event seems to run.  One that does
 	 * run gets half a core at least, until the cores are all taken.
 	 */
-	headroom->phantoms = Max(headroom->window_min_clients - (int) rint(2 * headroom->others), 0);
+	headroom->phantoms = others < 0 ? 0 :
+		Max(headroom->window_min_clients - (int) rint(2 * headroom->others), 0);
 
 	headroom->window_ns = headroom->window_running_ns = 0;
 	headroom->window_min_clients = headroom->seen_clients;

@@ -35,6 +35,9 @@
 /* How far an idle group may fall behind, in its own CPU time */
 #define MAX_LAG_US			50000
 
+/* How far a group may get ahead, on a loan say, in its own CPU time */
+#define MAX_LEAD_US			500000
+
 /* A group's use is averaged over this long, and it is light after as long. */
 #define USE_NS				(100 * NS_PER_MS)
 
@@ -81,7 +84,7 @@ advance_clock(ResGroupPool *pool, ResGroupPoolKind kind, ResGroupShare **shares,
 			continue;
 		if (shares[i]->contenders > shares[i]->yielders)
 			greatest = Max(greatest, shares[i]->virtual_us);
-		if (shares[i]->yielders > 0)
+		if (shares[i]->yielders > 0 && !shares[i]->was_capped)
 			least_waiting = Min(least_waiting, shares[i]->virtual_us);
 	}
 	pool->clock_us = Max(pool->clock_us, Min(least_waiting, greatest));
@@ -103,7 +106,7 @@ open_lanes(ResGroupPool *pool, double cores, int64 used_us, int64 elapsed_ns)
 
 /* Returns the lanes of a pool that has so many cores, and notes each share. */
 static int
-divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores,
+divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGroupMachine *machine,
 			ResGroupShare **shares, int nshares, int64 now_ns, int64 elapsed_ns)
 {
 	double		light_use = 0;
@@ -120,6 +123,8 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores,
 		if (share->pool != kind)
 			continue;
 		share->virtual_us = Max(share->virtual_us, pool->clock_us - virtual_us(share, MAX_LAG_US));
+		share->virtual_us = Min(share->virtual_us, pool->clock_us + virtual_us(share, MAX_LEAD_US));
+		share->was_capped = false;
 		share->is_light = kind == RESGROUP_POOL_WEIGHTED && now_ns - share->yielded_ns > USE_NS &&
 			share->virtual_us < pool->clock_us - virtual_us(share, TURN_US);
 		if (!is_active(share))
@@ -137,8 +142,12 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores,
 	}
 
 	if (light_weight > 0)
-		for_others = Max(cores - Max(1, 1 + LIGHT_MARGIN * (light_use - 1)),
-						 cores * other_weight / (other_weight + light_weight));
+	{
+		for_others = cores - light_use;
+		if (machine->cores > 1)
+			for_others = Min(for_others, machine->cores - Max(1, 1 + LIGHT_MARGIN * (light_use - 1)));
+		for_others = Max(for_others, cores * other_weight / (other_weight + light_weight));
+	}
 
 	for (int i = 0; i < nshares; i++)
 	{
@@ -210,6 +219,7 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 	int			nshares = census->nshares;
 	int			ntasks = census->ntasks;
 	bool		neighbour_seen = census->outsider_came || census->outsiders > scheduler->headroom.phantoms;
+	bool		light_seen = false;
 	const ResGroupMachine *machine = &scheduler->machine;
 	int64		elapsed_ns = Max(now_ns - scheduler->decided_ns, 1);
 	double		cores[RESGROUP_NUM_POOLS];
@@ -225,10 +235,12 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 		share->virtual_us += virtual_us(share, share->used_us);
 		share->use = resgroup_smooth(share->use, (double) share->used_us * NS_PER_US / elapsed_ns,
 									 elapsed_ns, USE_NS);
-		neighbour_seen |= share->is_light && share->used_us > 0;
+		light_seen |= share->is_light && share->used_us > 0;
 		share->contenders = share->yielders = share->ranked = share->running = 0;
 	}
-	if (neighbour_seen)
+	if (light_seen)
+		resgroup_headroom_hold(&scheduler->light_until_ns, now_ns);
+	if (neighbour_seen || light_seen)
 		resgroup_headroom_hold(&scheduler->neighbours_until_ns, now_ns);
 	for (int i = 0; i < ntasks; i++)
 	{
@@ -241,7 +253,7 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 	cores[RESGROUP_POOL_BACKGROUND] = resgroup_headroom_allowance(&scheduler->headroom, machine);
 	lanes[RESGROUP_POOL_NONE] = ntasks;
 	for (int kind = RESGROUP_POOL_NONE + 1; kind < RESGROUP_NUM_POOLS; kind++)
-		lanes[kind] = divide_pool(&scheduler->pools[kind], kind, cores[kind], shares, nshares,
+		lanes[kind] = divide_pool(&scheduler->pools[kind], kind, cores[kind], machine, shares, nshares,
 								  now_ns, elapsed_ns);
 	scheduler->background_lanes = lanes[RESGROUP_POOL_BACKGROUND];
 
@@ -254,6 +266,7 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 			share->max_lanes > 0 && share->max_lanes < machine->cores &&
 			share->running >= share->max_lanes;
 
+		share->was_capped |= is_capped;
 		tasks[i].runs = !is_capped && (!needs_lane || lanes[share->pool] > 0);
 		if (tasks[i].runs)
 		{

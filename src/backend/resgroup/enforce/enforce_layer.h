@@ -32,6 +32,7 @@ extern bool resgroup_lanes_contended(ResGroupSlot *slot, int64 now_ns);
 extern double resgroup_lanes_allowed(ResGroupSlot *slot, int64 now_ns);
 
 /* resgroup_loans.c */
+extern bool resgroup_loans_in_force(int64 now_ns);
 extern bool resgroup_loans_granted(int64 now_ns);
 
 /* resgroup_machine.c */

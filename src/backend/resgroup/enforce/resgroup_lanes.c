@@ -73,12 +73,12 @@ measure_machine(int64 now_ns)
 	int			cores_before = machine->cores;
 	int64		elapsed_us = (now_ns - lanes->measured_ns) / NS_PER_US;
 	int64		idle_us = resgroup_machine_read(machine);
-	double		others = 0;
+	double		others = -1;
 
 	/* After a pause, the window says little about the present. */
 	if (idle_us >= 0 && machine->cores == cores_before && elapsed_us * NS_PER_US < 4 * MEASURE_NS)
-		others = machine->cores -
-			(double) (idle_us - lanes->idle_us + lanes->background_us) / elapsed_us;
+		others = Max(0, machine->cores -
+					 (double) (idle_us - lanes->idle_us + lanes->background_us) / elapsed_us);
 	resgroup_headroom_measure(&lanes->scheduler.headroom, others);
 
 	lanes->measured_ns = now_ns;
@@ -181,9 +181,6 @@ count_outsider(ProcNumber procno)
 			census.clients++;
 			census.outsiders++;
 			break;
-		case B_AUTOVAC_WORKER:
-			/* counts as another program */
-			break;
 		default:
 			census.helpers++;
 			break;
@@ -226,8 +223,9 @@ take_census(int64 now_ns)
 	}
 }
 
+/* Leaves "runs" set only for a task that has just been given a lane. */
 static void
-carry_out(const ResGroupTask *task, int64 now_ns)
+carry_out(ResGroupTask *task, int64 now_ns)
 {
 	ResGroupProc *proc = &ResGroupProcs[task->id];
 
@@ -236,13 +234,13 @@ carry_out(const ResGroupTask *task, int64 now_ns)
 	 * can.
 	 */
 	if (task->standing == RESGROUP_TASK_UNSTOPPABLE || proc->must_yield == !task->runs)
+	{
+		task->runs = false;
 		return;
+	}
 
 	proc->must_yield = !task->runs;
 	proc->lane_changed_ns = now_ns;
-	pg_memory_barrier();
-	if (task->runs && proc->is_yielding && proc != MyResGroupProc)
-		resgroup_proc_wake(proc);
 }
 
 /* Decide, unless that was done within min_interval_ns or is being done. */
@@ -275,6 +273,16 @@ decide(int64 min_interval_ns)
 	for (int i = 0; i < census.ntasks; i++)
 		carry_out(&census.tasks[i], now_ns);
 	pg_atomic_clear_flag(&lanes->deciding);
+
+	/* Only now, since one that we wake may take our core. */
+	pg_memory_barrier();
+	for (int i = 0; i < census.ntasks; i++)
+	{
+		ResGroupProc *proc = &ResGroupProcs[census.tasks[i].id];
+
+		if (census.tasks[i].runs && proc->is_yielding && proc != MyResGroupProc)
+			resgroup_proc_wake(proc);
+	}
 }
 
 static int64
@@ -292,7 +300,9 @@ has_neighbours(int64 now_ns)
 
 	if (share->pool == RESGROUP_POOL_BACKGROUND)
 		return resgroup_headroom_has_clients(&scheduler->headroom);
-	return !share->is_light && resgroup_scheduler_has_neighbours(scheduler, now_ns);
+	if (share->pool == RESGROUP_POOL_WEIGHTED && !share->was_capped)
+		return !share->is_light && now_ns < scheduler->light_until_ns;
+	return !MyResGroup.slot->below_cpu_limit && resgroup_scheduler_has_neighbours(scheduler, now_ns);
 }
 
 /* Has a member had to yield lately? */
@@ -328,7 +338,7 @@ resgroup_lanes_tick(int64 used_us, bool pressed, int64 now_ns)
 	 * The kernel does not always look for the free core, and wakes a
 	 * neighbour on ours.  It would then wait for the end of our time slice.
 	 */
-	if (!self->must_yield && has_neighbours(now_ns))
+	if (!self->must_yield && has_neighbours(now_ns) && !resgroup_loans_in_force(now_ns))
 		sched_yield();
 	return self->must_yield;
 }
@@ -360,7 +370,8 @@ resgroup_lanes_wait_ns(void)
 	ResGroupProc *self = MyResGroupProc;
 	bool		is_new = !self->is_yielding;
 
-	if (!resgroup_handle_is_live(MyResGroup))
+	/* A decision may reach us after we have left, and would never be revised. */
+	if (!self->uses_lanes || !resgroup_handle_is_live(MyResGroup))
 		self->must_yield = false;
 	if (!self->must_yield)
 		return 0;

@@ -27,6 +27,9 @@
 /* A loan is taken to last this long, to spare the lock table. */
 #define LOAN_CHECK_NS (1 * NS_PER_MS)
 
+static int64 granted_until_ns = 0;
+static LocalTransactionId granted_to = InvalidLocalTransactionId;
+
 static bool
 holds_up_replay(PGPROC *proc)
 {
@@ -132,13 +135,17 @@ blocks_outsider(void)
 	return walk.found_outsider;
 }
 
+/* Were we given a loan just now? */
+bool
+resgroup_loans_in_force(int64 now_ns)
+{
+	return now_ns < granted_until_ns && granted_to == MyProc->vxid.lxid;
+}
+
 bool
 resgroup_loans_granted(int64 now_ns)
 {
-	static int64 granted_until_ns = 0;
-	static LocalTransactionId granted_to = InvalidLocalTransactionId;
-
-	if (now_ns < granted_until_ns && granted_to == MyProc->vxid.lxid)
+	if (resgroup_loans_in_force(now_ns))
 		return true;
 	if (!blocks_outsider())
 		return false;

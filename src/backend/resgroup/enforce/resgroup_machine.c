@@ -98,13 +98,18 @@ resgroup_machine_quota(const char *membership, const char *mount)
 	return isinf(quota) ? 0 : quota;
 }
 
-/* The total over these cores, or -1.  Time that a hypervisor took is not idle. */
+/*
+ * The total over these cores, or -1.  Time that a hypervisor took is not idle.
+ * Some containers list only their own cores, under other numbers.
+ */
 static int64
 read_idle_us(const cpu_set_t * cores)
 {
 	FILE	   *file = fopen("/proc/stat", "re");
 	char		line[256];
 	int64		ticks = 0;
+	int64		all_ticks = 0;
+	int			listed = 0;
 
 	if (file == NULL)
 		return -1;
@@ -114,12 +119,18 @@ read_idle_us(const cpu_set_t * cores)
 		long long	idle;
 		long long	iowait;
 
-		if (line[3] != ' ' &&
-			sscanf(line, "cpu%d %*d %*d %*d %lld %lld", &core, &idle, &iowait) == 3 &&
-			CPU_ISSET(core, cores))
+		if (line[3] == ' ' ||
+			sscanf(line, "cpu%d %*d %*d %*d %lld %lld", &core, &idle, &iowait) != 3)
+			continue;
+		listed++;
+		all_ticks += idle + iowait;
+		if (CPU_ISSET(core, cores))
 			ticks += idle + iowait;
 	}
 	fclose(file);
+
+	if (listed <= CPU_COUNT(cores))
+		ticks = listed == CPU_COUNT(cores) ? all_ticks : 0;
 	return ticks > 0 ? ticks * USECS_PER_SEC / sysconf(_SC_CLK_TCK) : -1;
 }
 
@@ -132,7 +143,7 @@ resgroup_machine_read(ResGroupMachine *machine)
 	machine->quota = resgroup_machine_quota("/proc/self/cgroup", "/sys/fs/cgroup");
 
 	/* That fails only with more cores than the set has room for. */
-	if (sched_getaffinity(0, sizeof(cores), &cores) != 0)
+	if (sched_getaffinity(PostmasterPid, sizeof(cores), &cores) != 0)
 		memset(&cores, 0xFF, sizeof(cores));
 	machine->cores = CPU_COUNT(&cores);
 	return read_idle_us(&cores);

@@ -98,6 +98,7 @@ static void
 watch_holder(ProcNumber procno, int64 now_ns)
 {
 	ResGroupWatch *watch = &ResGroupProcs[procno].watch;
+	LocalTransactionId xact = GetPGProcByNumber(procno)->vxid.lxid;
 	int64		cpu_us = 0;
 	Activity	activity = observe(procno, &cpu_us);
 	int64		used_us = cpu_us - watch->cpu_us;
@@ -105,8 +106,9 @@ watch_holder(ProcNumber procno, int64 now_ns)
 		used_us > (activity == ACTIVITY_UNKNOWN ? 0 : MAX_IDLE_CPU_US);
 
 	/* After a gap in the watch, we know nothing of what the holder did. */
-	if (is_busy || now_ns - watch->seen_ns > 5 * PASS_ON_NS)
-		*watch = (ResGroupWatch) {.since_ns = now_ns, .cpu_us = cpu_us};
+	if (is_busy || (xact != watch->xact && activity != ACTIVITY_NAPS) ||
+		now_ns - watch->seen_ns > 5 * PASS_ON_NS)
+		*watch = (ResGroupWatch) {.xact = xact, .since_ns = now_ns, .cpu_us = cpu_us};
 	else if (now_ns - watch->since_ns >= PASS_ON_NS)
 	{
 		watch->polls += (used_us > 0);

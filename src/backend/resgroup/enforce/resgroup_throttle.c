@@ -82,6 +82,8 @@ wait_unless_lent(int64 debt_ns, int64 now_ns, ResGroupResource *rate)
 {
 	int64		wait_ns = debt_ns;
 
+	if (resgroup_loans_in_force(now_ns))
+		return 0;
 	if (debt_ns == 0)
 	{
 		*rate = RESGROUP_CPU;

@@ -47,7 +47,8 @@ void
 resgroup_proc_detach(void)
 {
 	MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
-	MyResGroupProc->is_waiting = MyResGroupProc->is_favoured = false;
+	MyResGroupProc->is_waiting = MyResGroupProc->repays_lump = false;
+	MyResGroupProc->is_favoured = false;
 	pg_atomic_fetch_sub_u32(&ResGroupCtl->attached, 1);
 	set_shared_pid(0);
 	MyResGroupProc = &unattached;

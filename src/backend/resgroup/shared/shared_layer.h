@@ -99,6 +99,7 @@ resgroup_handle_is_live(ResGroupHandle handle)
 /* What has been seen of the holder of a place; see resgroup_queue.c */
 typedef struct ResGroupWatch
 {
+	LocalTransactionId xact;
 	int64		seen_ns;
 	int64		since_ns;		/* it has seemed idle from then on */
 	int64		cpu_us;			/* at that time */
