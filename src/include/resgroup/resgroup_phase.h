@@ -71,7 +71,7 @@ extern PGDLLIMPORT ResGroupPhase MyResGroupPhase;
 extern PGDLLIMPORT bool ResGroupSessionActive;
 
 /* Tells background work that there are clients, however short their statements */
-extern PGDLLIMPORT bool *MyResGroupStatementFlag;
+extern PGDLLIMPORT bool *MyResGroupWorkFlag;
 
 /* out-of-line parts of the hooks */
 extern void resgroup_session_start_statement(void);
@@ -88,7 +88,6 @@ ResGroupAtStatementStart(void)
 	if (MyResGroupPhase != RESGROUP_PHASE_BETWEEN)
 		return;
 	MyResGroupPhase = RESGROUP_PHASE_LIGHT;
-	*MyResGroupStatementFlag = true;
 	if (unlikely(ResGroupSessionActive))
 		resgroup_session_start_statement();
 }
@@ -97,7 +96,10 @@ static inline void
 ResGroupAtSnapshot(void)
 {
 	if (MyResGroupPhase == RESGROUP_PHASE_LIGHT)
+	{
 		MyResGroupPhase = RESGROUP_PHASE_WORKING;
+		*MyResGroupWorkFlag = true;
+	}
 	if (unlikely(ResGroupSessionActive))
 		resgroup_session_snapshot();
 }

@@ -299,6 +299,30 @@ check_capped_group(int cores)
 	EXPECT(machine->cores_used[other] > 0.2 * cores);
 }
 
+static void
+check_lone_group(int cores)
+{
+	Machine    *machine = new_machine(cores, 0);
+	int			group = add_group(machine, RESGROUP_POOL_WEIGHTED, 100, 2 * cores);
+
+	run(machine, 0.1, 1, 0.5);
+	EXPECT(machine->times_yielded[group] == 0);
+}
+
+/* On a full machine, a group that has had a loan soon gets its turns again. */
+static void
+check_lead_at_floor(int cores)
+{
+	Machine    *machine = new_machine(cores, 0);
+	int			borrower = add_group(machine, RESGROUP_POOL_BACKGROUND, 100, 1);
+
+	add_group(machine, RESGROUP_POOL_BACKGROUND, 100, 1);
+	run(machine, 0.5, cores, 1);
+	machine->groups[borrower].used_us += 2 * USECS_PER_SEC;
+	run(machine, 5, cores, 1);
+	EXPECT(machine->cores_used[borrower] > RESGROUP_FLOOR_CORES / 10);
+}
+
 PG_FUNCTION_INFO_V1(test_scheduler);
 Datum
 test_scheduler(PG_FUNCTION_ARGS)
@@ -315,6 +339,8 @@ test_scheduler(PG_FUNCTION_ARGS)
 	check_light_group(cores);
 	check_lanes_of_limit(cores);
 	check_capped_group(cores);
+	check_lone_group(cores);
+	check_lead_at_floor(cores);
 	PG_RETURN_VOID();
 }
 

@@ -309,6 +309,7 @@ typedef struct ResGroupPool
 	double		cores;			/* for its lanes, since the last decision */
 	double		saved_us;		/* for a fraction of a lane */
 	bool		fraction_open;
+	int64		shared_until_ns;
 } ResGroupPool;
 
 typedef struct ResGroupScheduler

@@ -8,7 +8,7 @@
  * run at once, one in each *lane*, and the rest yield.
  *
  * - Background groups have the lanes that resgroup_headroom.c allows.
- * - Groups with a weight have a lane for each core.
+ * - Groups with a weight have a lane for each core, unless one is alone.
  * - A group at its CPU limit has as few lanes as that limit needs, while the
  *   server has other clients.  Its members would otherwise bunch.
  *
@@ -35,8 +35,11 @@
 /* How far an idle group may fall behind, in its own CPU time */
 #define MAX_LAG_US			50000
 
-/* How far a group may get ahead, on a loan say, in its own CPU time */
-#define MAX_LEAD_US			500000
+/* How far a group may get ahead, on a loan say, in the whole pool's time */
+#define MAX_LEAD_US			250000
+
+/* A weighted group needs lanes for this long after another was active. */
+#define SHARED_NS			(5 * NS_PER_S)
 
 /* A group's use is averaged over this long, and it is light after as long. */
 #define USE_NS				(100 * NS_PER_MS)
@@ -114,6 +117,8 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 	double		other_weight = 0;
 	int64		used_us = 0;
 	double		for_others = cores;
+	double		max_lead_us = Max(cores * MAX_LEAD_US, 2 * TURN_US);
+	int			nactive = 0;
 
 	advance_clock(pool, kind, shares, nshares);
 	for (int i = 0; i < nshares; i++)
@@ -123,12 +128,13 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 		if (share->pool != kind)
 			continue;
 		share->virtual_us = Max(share->virtual_us, pool->clock_us - virtual_us(share, MAX_LAG_US));
-		share->virtual_us = Min(share->virtual_us, pool->clock_us + virtual_us(share, MAX_LEAD_US));
+		share->virtual_us = Min(share->virtual_us, pool->clock_us + virtual_us(share, max_lead_us));
 		share->was_capped = false;
 		share->is_light = kind == RESGROUP_POOL_WEIGHTED && now_ns - share->yielded_ns > USE_NS &&
 			share->virtual_us < pool->clock_us - virtual_us(share, TURN_US);
 		if (!is_active(share))
 			continue;
+		nactive++;
 		if (share->is_light)
 		{
 			light_use += share->use;
@@ -159,6 +165,11 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 				cores * share->weight / (other_weight + light_weight + own) :
 				for_others * share->weight / (other_weight + own);
 	}
+
+	if (nactive > 1)
+		pool->shared_until_ns = now_ns + SHARED_NS;
+	if (kind == RESGROUP_POOL_WEIGHTED && now_ns >= pool->shared_until_ns)
+		return INT_MAX;
 	return open_lanes(pool, for_others, used_us, elapsed_ns);
 }
 

@@ -173,6 +173,10 @@ count_outsider(ProcNumber procno)
 		(leader ? ResGroupProcs[GetNumberFromPGProc(leader)].uses_lanes : !OidIsValid(pgproc->databaseId)))
 		type = B_INVALID;
 
+	/* So is a job's session while it logs in, or before its SET LOCAL. */
+	if (type == B_BACKEND && !ResGroupProcs[procno].is_client)
+		type = B_INVALID;
+
 	switch (type)
 	{
 		case B_BACKEND:
@@ -208,18 +212,19 @@ take_census(int64 now_ns)
 		if (!proc->uses_lanes)
 			slot = NULL;
 
+		/* With no core free, we never run at the moment that a client does. */
+		if (proc->began_work)
+		{
+			proc->began_work = false;
+			census.outsider_came |= (slot == NULL);
+			proc->is_client = (slot == NULL || resgroup_rates_pool(slot) != RESGROUP_POOL_BACKGROUND);
+			census.client_came |= proc->is_client;
+		}
+
 		if (slot != NULL)
 			count_member(procno, slot, wait_event, now_ns);
 		else if (wait_event == 0)
 			count_outsider(procno);
-
-		/* With no core free, we never run at the moment that a client does. */
-		if (proc->began_statement)
-		{
-			proc->began_statement = false;
-			census.outsider_came |= (slot == NULL);
-			census.client_came |= (slot == NULL || slot->share.pool != RESGROUP_POOL_BACKGROUND);
-		}
 	}
 }
 
@@ -329,7 +334,9 @@ resgroup_lanes_tick(int64 used_us, bool pressed, int64 now_ns)
 		return false;
 	}
 
-	pg_atomic_fetch_add_u64(&MyResGroup.slot->lane_cpu_us, used_us);
+	/* Logins cannot yield, and must not use up the floor of other jobs. */
+	pg_atomic_fetch_add_u64(&MyResGroup.slot->lane_cpu_us,
+							self->uses_lanes ? used_us : Min(used_us, TICK_US));
 	self->ticked_ns = now_ns;
 	self->uses_lanes = true;
 	decide(regular_interval_ns());
@@ -419,6 +426,8 @@ void
 resgroup_lanes_leave(void)
 {
 	resgroup_lanes_stop_waiting();
+	if (MyResGroupProc->uses_lanes && resgroup_rates_pool(MyResGroup.slot) == RESGROUP_POOL_BACKGROUND)
+		MyResGroupProc->began_work = MyResGroupProc->is_client = false;
 	MyResGroupProc->uses_lanes = MyResGroupProc->must_yield = false;
 }
 

@@ -108,7 +108,12 @@ watch_holder(ProcNumber procno, int64 now_ns)
 	/* After a gap in the watch, we know nothing of what the holder did. */
 	if (is_busy || (xact != watch->xact && activity != ACTIVITY_NAPS) ||
 		now_ns - watch->seen_ns > 5 * PASS_ON_NS)
-		*watch = (ResGroupWatch) {.xact = xact, .since_ns = now_ns, .cpu_us = cpu_us};
+	{
+		*watch = (ResGroupWatch)
+		{
+			.xact = xact,.since_ns = now_ns,.cpu_us = cpu_us
+		};
+	}
 	else if (now_ns - watch->since_ns >= PASS_ON_NS)
 	{
 		watch->polls += (used_us > 0);
@@ -116,7 +121,10 @@ watch_holder(ProcNumber procno, int64 now_ns)
 		watch->cpu_us = cpu_us;
 		if (activity != ACTIVITY_NAPS || watch->polls >= POLLS_IN_LOOP)
 		{
-			*watch = (ResGroupWatch) {0};
+			*watch = (ResGroupWatch)
+			{
+				0
+			};
 			resgroup_places_pass_on(MyResGroup, &ResGroupProcs[procno]);
 			return;
 		}

@@ -36,7 +36,7 @@ ResGroupInitSession(Snapshot snapshot)
 	if (resgroup_membership_is_exempt())
 		return;
 
-	MyResGroupStatementFlag = &ResGroupProcs[MyProcNumber].began_statement;
+	MyResGroupWorkFlag = &ResGroupProcs[MyProcNumber].began_work;
 
 	/* A parallel worker ignores reloads, but must follow its leader. */
 	if (IsParallelWorker())

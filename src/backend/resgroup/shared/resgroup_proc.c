@@ -19,7 +19,7 @@
 static ResGroupProc unattached;
 
 ResGroupProc *MyResGroupProc = &unattached;
-bool	   *MyResGroupStatementFlag = &unattached.began_statement;
+bool	   *MyResGroupWorkFlag = &unattached.began_work;
 
 static void
 set_shared_pid(pid_t pid)

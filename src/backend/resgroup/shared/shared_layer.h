@@ -137,7 +137,8 @@ typedef struct ResGroupProc
 	pg_atomic_uint64 workers_throttled_ns;	/* added to by its workers */
 
 	/* see resgroup_lanes.c */
-	bool		began_statement;	/* in no group too; cleared by decisions */
+	bool		began_work;		/* in no group too; cleared by decisions */
+	bool		is_client;		/* its last work was not in the background */
 	bool		uses_lanes;
 	bool		is_yielding;
 	int64		ticked_ns;
