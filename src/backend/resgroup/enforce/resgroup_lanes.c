@@ -307,7 +307,8 @@ has_neighbours(int64 now_ns)
 		return resgroup_headroom_has_clients(&scheduler->headroom);
 	if (share->pool == RESGROUP_POOL_WEIGHTED && !share->was_capped)
 		return !share->is_light && now_ns < scheduler->light_until_ns;
-	return !MyResGroup.slot->below_cpu_limit && resgroup_scheduler_has_neighbours(scheduler, now_ns);
+	return MyResGroup.slot->options[RESGROUP_OPT_CPU_RATE] <= scheduler->machine.cores - 1 &&
+		resgroup_scheduler_has_neighbours(scheduler, now_ns);
 }
 
 /* Has a member had to yield lately? */

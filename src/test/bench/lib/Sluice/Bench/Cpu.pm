@@ -97,7 +97,9 @@ sub accuracy
 {
 	my ($rounds) = @_;
 	my $table = new_table('CPU use against its limit, over 10 s');
-	my $cluster = Sluice::Cluster->new;
+
+	# The limit covers the I/O workers' time too, which the kernel cannot split by group.
+	my $cluster = Sluice::Cluster->new(settings => { io_method => 'sync' });
 	$cluster->sql('CREATE TABLE numbers AS SELECT generate_series(1, 1000000) AS i', 'VACUUM ANALYZE numbers');
 
 	for (1 .. $rounds)
