@@ -77,6 +77,7 @@ static int64 cpu_drawn_ns;
 static int64 cpu_slice_us;
 static int64 pressed_until_ns;
 static bool had_catalog_grace = false;
+static bool cpu_predates_change = false;
 
 #define is_limited(rate) ((limited_rates & (1 << (rate))) != 0)
 
@@ -158,6 +159,7 @@ follow_group(int64 now_ns)
 		limited_rates = 0;
 	refund_balances(now_ns);
 	read_limits();
+	cpu_predates_change = true;
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 }
 
@@ -312,6 +314,11 @@ charge_cpu(int64 used_us, int64 now_ns)
 {
 	bool		is_free = take_free(RESGROUP_CPU, used_us);
 	bool		in_debt = false;
+
+	/* At a new low limit, what was used under the old one could take minutes. */
+	if (cpu_predates_change)
+		used_us = Min(used_us, MAX_CPU_SLICE_US);
+	cpu_predates_change = false;
 
 	cpu_credit_us = RELAXED_CPU_SLICE_US;
 	if (is_free && meters[RESGROUP_CPU].free > 0)

@@ -106,6 +106,10 @@ at_best_below(
 		return group_stat($node, 'roomy', 'cpu', 'waits');
 	},
 	'a member well below the limit never sleeps');
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP roomy RESET ALL');
+$paced->query_safe('SELECT test_spin(40)');
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP roomy SET cpu_rate_limit = 0.001');
+cmp_ok(seconds(sub { $paced->query_safe('SELECT 1') }), '<', 20, 'a new limit is not charged for earlier work');
 $paced->quit;
 
 $node->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET ALL; DROP RESOURCE GROUP roomy');
