@@ -2,7 +2,7 @@
 
 project('sluice',
   ['c'],
-  version: '0.2',
+  version: '0.3',
   license: 'PostgreSQL',
   meson_version: '>=0.61',
   subproject_dir: 'upstream',
@@ -39,7 +39,7 @@ elif assembly.stderr() != ''
   message(assembly.stderr().strip())
 endif
 
-upstream_options = ['extra_version= (Sluice @0@)'.format(meson.project_version())]
+upstream_options = ['extra_version= (Sluice-@0@)'.format(meson.project_version())]
 foreach option : fs.read('config/build-options').split('\n')
   if option != '' and not option.startswith('#')
     upstream_options += option

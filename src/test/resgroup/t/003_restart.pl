@@ -9,7 +9,7 @@ use Test::More;
 my $node = start_node('main', 'edb_max_resource_groups = 2');
 like(
 	$node->safe_psql('postgres', 'SHOW server_version'),
-	qr/^18\.\d+ \(Sluice [\d.]+\)$/,
+	qr/^18\.\d+ \(Sluice-[\d.]+\)$/,
 	'the version says Sluice');
 
 $node->safe_psql(
