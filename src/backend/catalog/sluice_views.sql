@@ -12,24 +12,36 @@
 CREATE VIEW edb_all_resource_groups AS
     SELECT
         G.rgrpname AS group_name,
-        coalesce(M.members, 0) AS active_processes,
+        M.members AS active_processes,
         G.rgrpcpuratelimit AS cpu_rate_limit,
         G.rgrpcpuratelimit / M.shares AS per_process_cpu_rate_limit,
         G.rgrpdirtyratelimit AS dirty_rate_limit,
         G.rgrpdirtyratelimit / M.shares AS per_process_dirty_rate_limit
     FROM edb_resource_group AS G
-        LEFT JOIN (SELECT groupid, members, greatest(busy_members, 1) AS shares
+        LEFT JOIN (SELECT groupid, members,
+                       CASE WHEN members > 0 THEN greatest(busy_members, 1) END AS shares
                    FROM pg_stat_get_resource_group_members()) AS M
             ON M.groupid = G.oid;
 
 CREATE VIEW pg_stat_resource_groups AS
     SELECT * FROM pg_stat_get_resource_groups();
 
+CREATE VIEW pg_stat_resource_group_tenants AS
+    SELECT
+        group_name, tenant, resource, limit_value, used, recent_rate, waits, wait_time,
+        waiting, stats_reset, allowed, held_back_by, debt, loans, peak, refusals, timeouts
+    FROM pg_stat_get_resource_group_tenants();
+
 CREATE VIEW pg_stat_resource_group_activity AS
     SELECT
         A.pid,
         G.rgrpname AS group_name,
-        A.throttle_time
+        A.throttle_time,
+        A.statement_throttle_time,
+        A.tenant,
+        A.moved,
+        A.memory,
+        A.temp_space
     FROM pg_stat_get_resource_group_activity() AS A
         LEFT JOIN edb_resource_group AS G ON G.oid = A.groupid;
 

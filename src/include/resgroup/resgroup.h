@@ -36,7 +36,13 @@ typedef enum ResGroupResource
 #define RESGROUP_NUM_RATES		(RESGROUP_TEMP + 1)
 
 	RESGROUP_CONCURRENCY,
-#define RESGROUP_NUM_RESOURCES	(RESGROUP_CONCURRENCY + 1)
+	RESGROUP_SESSIONS,
+#define RESGROUP_NUM_TOTALS		(RESGROUP_SESSIONS + 1)
+
+	/* amounts that are held, and have no running total */
+	RESGROUP_MEMORY,
+	RESGROUP_TEMP_SPACE,
+#define RESGROUP_NUM_RESOURCES	(RESGROUP_TEMP_SPACE + 1)
 } ResGroupResource;
 
 /* What this process may use before it turns to its group again */
@@ -45,8 +51,14 @@ extern PGDLLIMPORT int64 ResGroupBalance[RESGROUP_NUM_RATES];
 extern PGDLLIMPORT volatile sig_atomic_t ResGroupInterruptPending;
 extern PGDLLIMPORT int ResGroupWorkerSlot;
 
+/* If set, it is called about once a second while this process waits. */
+extern PGDLLIMPORT void (*ResGroupKeepAlive) (void);
+
 extern Size ResGroupShmemSize(void);
 extern void ResGroupShmemInit(void);
+extern void ResGroupSaveStats(void);
+extern void ResGroupDiscardStats(void);
+extern void ResGroupInitProcess(void);
 extern void ResGroupInitSession(Snapshot snapshot);
 extern void ResGroupAtConfigReload(void);
 extern void ResGroupRegisterWorker(int worker_slot);
@@ -56,6 +68,7 @@ extern void ResGroupReplayChange(struct XLogReaderState *record);
 extern void ResGroupReplayCommit(TransactionId xid,
 								 const SharedInvalidationMessage *msgs, int nmsgs);
 
+extern void HandleResGroupSignal(void);
 extern void ProcessResGroupInterrupt(void);
 extern void ResGroupDeferInterrupts(void);
 extern void ResGroupResumeInterrupts(void);
@@ -71,6 +84,9 @@ extern void ResGroupBeforeSessionUnlock(LockRelId *relid, LOCKMODE lockmode);
 extern void ResGroupAccountIo(ProcNumber owner);
 extern bool ResGroupMayStartParallelWorker(void);
 extern void ResGroupAtReplicationCommand(void);
+extern void ResGroupAtBackupRead(int64 bytes);
+struct VacuumCutoffs;
+extern void ResGroupAtVacuum(const struct VacuumCutoffs *cutoffs);
 extern bool ResGroupAdmitAnalyze(Relation table);
 extern bool ResGroupAdmitSummarizing(Relation table, Relation index);
 
@@ -79,11 +95,16 @@ extern int64 ResGroupThrottledTime(void);
 extern void ResGroupExplainThrottleTime(struct ExplainState *es,
 										int64 throttled_before);
 
+extern int	errcontext_resource_group(void);
+extern void ResGroupAppendName(StringInfo buf, int padding);
+extern int	ResGroupAddBlockers(int blocked_pid, Datum **pids, int npids);
+
 /* out-of-line parts of the functions below */
 extern void resgroup_meter_refill(ResGroupResource rate);
 extern void resgroup_meter_catalog_change(void);
 
-/* defined by our patches, in postgres.c, bufmgr.c and bgworker.c */
+/* defined by our patches, in postgres.c, elog.c, bufmgr.c and bgworker.c */
+extern bool ErrorIsBeingHandled(void);
 extern bool IsCommandInProgress(void);
 extern bool BufferIsPinnedByMe(Buffer buffer);
 extern bool BackgroundWorkerSlotInUse(int slotno, int *flags);

@@ -41,7 +41,8 @@ sub start_node
 		CREATE EXTENSION pg_stat_statements;
 		CREATE EXTENSION test_resgroup;
 		CREATE TABLE pages (i integer, pad char(500)) WITH (fillfactor = 10);
-		GRANT ALL ON pages TO PUBLIC;});
+		GRANT ALL ON pages TO PUBLIC;
+		CREATE FUNCTION spin() RETURNS integer PARALLEL SAFE LANGUAGE plpgsql AS 'BEGIN LOOP END LOOP; END';});
 	return $node;
 }
 

@@ -1,8 +1,8 @@
 # Copyright (c) 2027, Sluice contributors
 
 test_install_libs += shared_module('test_resgroup',
-  files('test_account.c', 'test_bucket.c', 'test_replay.c', 'test_safepoint.c',
-    'test_scheduler.c', 'test_slots.c'),
+  files('test_account.c', 'test_bucket.c', 'test_fairness.c', 'test_memory.c',
+    'test_replay.c', 'test_safepoint.c', 'test_scheduler.c', 'test_slots.c'),
   include_directories: '../../backend/resgroup',
   kwargs: pg_test_mod_args,
 )
@@ -14,7 +14,7 @@ tests += {
   'sd': meson.current_source_dir(),
   'bd': meson.current_build_dir(),
   'regress': {
-    'sql': ['bucket', 'ddl', 'membership', 'usage'],
+    'sql': ['bucket', 'ddl', 'membership', 'nesting', 'usage'],
     'runningcheck': false,
   },
   'isolation': {
@@ -50,6 +50,13 @@ tests += {
       't/020_progress.pl',
       't/021_no_way_round.pl',
       't/022_sharing.pl',
+      't/023_memory.pl',
+      't/024_temp_space.pl',
+      't/025_tenants.pl',
+      't/026_admission.pl',
+      't/027_moves.pl',
+      't/028_explanations.pl',
+      't/029_maintenance.pl',
     ],
   },
 }

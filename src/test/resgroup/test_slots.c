@@ -24,7 +24,7 @@ test_slots(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 
 	LWLockAcquire(ResourceGroupLock, LW_SHARED);
-	for (int i = 0; i < edb_max_resource_groups; i++)
+	for (int i = 0; i < edb_max_resource_groups + ResGroupCtl->tenants_made; i++)
 	{
 		ResGroupSlot *slot = &ResGroupSlots[i];
 		ResGroupRow row;
@@ -38,8 +38,8 @@ test_slots(PG_FUNCTION_ARGS)
 								 strcmp(NameStr(row.name), NameStr(slot->name)) == 0 &&
 								 memcmp(row.options, slot->options, sizeof(row.options)) == 0);
 		values[1] = Int32GetDatum(pg_atomic_read_u32(&slot->references));
-		values[2] = Int32GetDatum(resgroup_places_held(slot));
-		values[3] = BoolGetDatum(!dlist_is_empty(&slot->queue));
+		values[2] = BoolGetDatum(resgroup_places_in_use(slot));
+		values[3] = BoolGetDatum(!dclist_is_empty(&slot->queue));
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
 	}
 	LWLockRelease(ResourceGroupLock);

@@ -26,6 +26,8 @@
 #define RESGROUP_LOCK_REMOVE	ExclusiveLock	/* to drop or rename it */
 
 /* resgroup_acl.c */
+extern bool resgroup_acl_may_manage(void);
+extern void resgroup_acl_check_manager(const char *action);
 extern void resgroup_acl_check_usage(const ResGroupRow *row);
 
 /* resgroup_catalog.c */
@@ -49,6 +51,11 @@ extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
 extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *name);
 extern bool resgroup_defaults_may_override(void);
+extern bool resgroup_defaults_may_assign(void);
+
+/* resgroup_hierarchy.c */
+extern void resgroup_hierarchy_check_parent(const ResGroupRow *row);
+extern void resgroup_hierarchy_check_childless(const ResGroupRow *row);
 
 /* resgroup_load.c */
 typedef enum ResGroupLoadResult

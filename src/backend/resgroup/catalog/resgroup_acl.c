@@ -64,15 +64,28 @@ change_acl(Oid groupid, List *grantees, bool is_grant)
 	table_close(catalog, NoLock);
 }
 
+bool
+resgroup_acl_may_manage(void)
+{
+	return resgroup_defaults_may_assign();
+}
+
+/* "action" completes "permission denied to". */
+void
+resgroup_acl_check_manager(const char *action)
+{
+	if (!resgroup_acl_may_manage())
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to %s", action),
+				errdetail("Only roles with privileges of the \"%s\" role may manage resource groups.",
+						  "pg_manage_resource_groups"));
+}
+
 static void
 check_statement(GrantStmt *stmt)
 {
-	if (!superuser())
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied to change privileges on a resource group"),
-				errdetail("Only roles with the %s attribute may manage resource groups.",
-						  "SUPERUSER"));
+	resgroup_acl_check_manager("change privileges on a resource group");
 	if (stmt->grant_option)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -115,7 +128,7 @@ ExecResourceGroupGrant(GrantStmt *stmt)
 void
 RemoveRoleFromResourceGroup(Oid roleid, Oid groupid)
 {
-	if (!superuser())
+	if (!resgroup_acl_may_manage())
 	{
 		ereport(WARNING,
 				errcode(ERRCODE_WARNING_PRIVILEGE_NOT_REVOKED),

@@ -102,6 +102,7 @@ create_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 	row.groupid = GetNewOidWithIndex(catalog, ResourceGroupOidIndexId,
 									 Anum_edb_resource_group_oid);
 	namestrcpy(&row.name, stmt->name);
+	resgroup_hierarchy_check_parent(&row);
 	resgroup_catalog_insert(catalog, &row);
 	resgroup_ddl_xact_note(&row, true);
 
@@ -112,8 +113,10 @@ static void
 alter_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 {
 	ResGroupRow row;
+	Oid			old_parent;
 
 	begin_change(stmt, &row);
+	old_parent = row.options[RESGROUP_OPT_PARENT];
 
 	if (stmt->kind == RESGROUP_STMT_RENAME)
 	{
@@ -128,6 +131,8 @@ alter_group(ParseState *pstate, ResourceGroupStmt *stmt, Relation catalog)
 	else
 		resgroup_parse_options(pstate, stmt->limits, row.options);
 
+	if (row.options[RESGROUP_OPT_PARENT] != old_parent)
+		resgroup_hierarchy_check_parent(&row);
 	resgroup_catalog_update(catalog, &row, resgroup_catalog_acl(catalog, row.groupid));
 
 	if (stmt->kind == RESGROUP_STMT_RENAME)
@@ -153,6 +158,7 @@ drop_group(ResourceGroupStmt *stmt, Relation catalog)
 
 	InvokeObjectDropHook(ResourceGroupRelationId, row.groupid, 0);
 
+	resgroup_hierarchy_check_childless(&row);
 	resgroup_defaults_drop(stmt->name, stmt->behavior);
 	DeleteSharedComments(row.groupid, ResourceGroupRelationId);
 	deleteSharedDependencyRecordsFor(ResourceGroupRelationId, row.groupid, 0);
@@ -164,13 +170,7 @@ ExecResourceGroupStmt(ParseState *pstate, ResourceGroupStmt *stmt)
 {
 	Relation	catalog;
 
-	if (!superuser())
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied to execute %s",
-					   GetCommandTagName(ResourceGroupStmtTag(stmt))),
-				errdetail("Only roles with the %s attribute may manage resource groups.",
-						  "SUPERUSER"));
+	resgroup_acl_check_manager(psprintf("execute %s", GetCommandTagName(ResourceGroupStmtTag(stmt))));
 
 	catalog = table_open(ResourceGroupRelationId, RowExclusiveLock);
 

@@ -17,6 +17,7 @@
 #include "access/xact.h"
 #include "catalog/edb_resource_group.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_authid_d.h"
 #include "catalog/pg_db_role_setting.h"
 #include "catalog_layer.h"
 #include "commands/dbcommands.h"
@@ -269,6 +270,17 @@ resgroup_defaults_drop(const char *name, DropBehavior behavior)
 	for_client = describe_defaults(defaults, MAX_REPORTED_DEFAULTS);
 	for_log = describe_defaults(defaults, INT_MAX);
 
+	foreach_ptr(StoredDefault, stored, defaults)
+	{
+		/* A default for all roles is a superuser's to set, too. */
+		if (behavior == DROP_CASCADE && !superuser() &&
+			(OidIsValid(stored->roleid) ? superuser_arg(stored->roleid) : !OidIsValid(stored->databaseid)))
+			ereport(ERROR,
+					errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("permission denied to remove %s", describe_default(stored)),
+					errdetail("Only roles with the %s attribute may change it.", "SUPERUSER"));
+	}
+
 	if (behavior == DROP_RESTRICT)
 		ereport(ERROR,
 				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
@@ -288,18 +300,38 @@ resgroup_defaults_drop(const char *name, DropBehavior behavior)
 		resgroup_defaults_store(stored->databaseid, stored->roleid, NULL);
 }
 
-/* May the current user leave an assigned group, and change assignments? */
+/* May the current user leave an assigned group, and choose a key? */
 bool
 resgroup_defaults_may_override(void)
 {
 	return pg_parameter_aclcheck(RESGROUP_SETTING, GetUserId(), ACL_SET) == ACLCHECK_OK;
 }
 
+bool
+resgroup_defaults_may_assign(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_MANAGE_RESOURCE_GROUPS);
+}
+
+static bool
+is_assignment(const char *setting)
+{
+	return is_our_setting(setting) ||
+		(setting != NULL && pg_strcasecmp(setting, RESGROUP_KEY_SETTING) == 0);
+}
+
+/* May the current user store this for roles and databases that are not its own? */
+bool
+ResGroupMayAssign(const char *setting)
+{
+	return is_assignment(setting) && resgroup_defaults_may_assign();
+}
+
 /* Must the current user leave stored values of this setting alone? */
 bool
 ResGroupDefaultIsProtected(const char *setting)
 {
-	return is_our_setting(setting) && !resgroup_defaults_may_override();
+	return is_assignment(setting) && !resgroup_defaults_may_assign();
 }
 
 /* A concurrent DROP or RENAME must see a new default, or we its effect. */
@@ -324,8 +356,8 @@ ResGroupCheckDefaultChange(const char *setting, const char *value)
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to change a default resource group"),
-				errdetail("Only roles with the %s privilege on parameter \"%s\" may change it.",
-						  "SET", RESGROUP_SETTING));
+				errdetail("Only roles with privileges of the \"%s\" role may change it.",
+						  "pg_manage_resource_groups"));
 
 	if (!is_our_setting(setting) || value == NULL)
 		return;

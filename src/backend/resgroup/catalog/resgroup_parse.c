@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaddress.h"
 #include "catalog_layer.h"
 #include "commands/defrem.h"
 #include "nodes/miscnodes.h"
@@ -23,17 +24,24 @@ errdetail_valid_values(const ResGroupOptionDef *def)
 	switch (def->kind)
 	{
 		case RESGROUP_KIND_CORES:
-			return errdetail("Valid values are numbers of cores from 0 to %d.", def->max);
+			return errdetail("Valid values are numbers of cores from 0 to %.0f.", def->max);
 		case RESGROUP_KIND_KB_PER_S:
-			return errdetail("Valid values are from 0 to %d kB per second, as a number or a quoted size such as '20MB'.", def->max);
-		case RESGROUP_KIND_TRANSACTIONS:
-			return errdetail("Valid values are whole numbers from 0 to %d.", def->max);
+			return errdetail("Valid values are from 0 to %.0f kB per second, as a number or a quoted size such as '20MB'.", def->max);
+		case RESGROUP_KIND_SIZE:
+			return errdetail("Valid values are from 0 to %.0f kB, as a number or a quoted size such as '2GB'.", def->max);
+		case RESGROUP_KIND_COUNT:
+			return errdetail("Valid values are whole numbers from 0 to %.0f.", def->max);
 		case RESGROUP_KIND_MS:
-			return errdetail("Valid values are from 0 to %d milliseconds, as a number or a quoted time such as '5s'.", def->max);
+			return errdetail("Valid values are from 0 to %.0f milliseconds, as a number or a quoted time such as '5s'.", def->max);
 		case RESGROUP_KIND_WEIGHT:
-			return errdetail("Valid values are whole numbers from 1 to %d.", def->max);
+			return errdetail("Valid values are whole numbers from 1 to %.0f.", def->max);
 		case RESGROUP_KIND_PRIORITY:
 			return errdetail("Valid values are \"%s\" and \"%s\".", "normal", "background");
+		case RESGROUP_KIND_GROUP:
+			return errdetail("Valid values are names of resource groups.");
+		case RESGROUP_KIND_PER:
+			return errdetail("Valid values are \"%s\", \"%s\", \"%s\" and \"%s\".",
+							 "role", "database", "session", "key");
 	}
 	pg_unreachable();
 }
@@ -73,7 +81,7 @@ parse_size_as_kb(ParseState *pstate, DefElem *setting,
 	}
 	PG_END_TRY();
 
-	return (double) bytes / RESGROUP_BYTES_PER_KB;
+	return (double) bytes / (def->kind == RESGROUP_KIND_SIZE ? 1024 : RESGROUP_BYTES_PER_KB);
 }
 
 static double
@@ -84,9 +92,18 @@ parse_value(ParseState *pstate, DefElem *setting, ResGroupOption option)
 	char	   *string = defGetString(setting);
 	double		value;
 
-	if (def->kind == RESGROUP_KIND_PRIORITY)
+	if (def->kind == RESGROUP_KIND_GROUP)
 	{
-		if (!resgroup_option_find_priority(string, &value))
+		Relation	unused;
+
+		if (!IsA(setting->arg, String))
+			report_invalid_value(pstate, setting, def);
+		return get_object_address(OBJECT_RESOURCE_GROUP, setting->arg, &unused,
+								  RESGROUP_LOCK_NAME, false).objectId;
+	}
+	if (resgroup_option_words(option) != NULL)
+	{
+		if (!resgroup_option_find_word(option, string, &value))
 			report_invalid_value(pstate, setting, def);
 		return value;
 	}
@@ -95,7 +112,8 @@ parse_value(ParseState *pstate, DefElem *setting, ResGroupOption option)
 							  (Node *) &escontext);
 	if (escontext.error_occurred)
 	{
-		if (def->kind == RESGROUP_KIND_KB_PER_S && IsA(setting->arg, String))
+		if ((def->kind == RESGROUP_KIND_KB_PER_S || def->kind == RESGROUP_KIND_SIZE) &&
+			IsA(setting->arg, String))
 			value = parse_size_as_kb(pstate, setting, def);
 		else if (def->kind != RESGROUP_KIND_MS ||
 				 !parse_real(string, &value, GUC_UNIT_MS, NULL))

@@ -32,10 +32,13 @@ typedef enum ResGroupOptionKind
 {
 	RESGROUP_KIND_CORES,
 	RESGROUP_KIND_KB_PER_S,
-	RESGROUP_KIND_TRANSACTIONS,
+	RESGROUP_KIND_SIZE,			/* in kB of 1024 bytes, like work_mem */
+	RESGROUP_KIND_COUNT,
 	RESGROUP_KIND_MS,
 	RESGROUP_KIND_WEIGHT,
 	RESGROUP_KIND_PRIORITY,
+	RESGROUP_KIND_GROUP,		/* an OID */
+	RESGROUP_KIND_PER,
 } ResGroupOptionKind;
 
 typedef enum ResGroupPriority
@@ -44,6 +47,22 @@ typedef enum ResGroupPriority
 	RESGROUP_PRIORITY_BACKGROUND,
 } ResGroupPriority;
 
+/* Who gets a group's limits for itself */
+typedef enum ResGroupPer
+{
+	RESGROUP_PER_GROUP,
+	RESGROUP_PER_ROLE,
+	RESGROUP_PER_DATABASE,
+	RESGROUP_PER_SESSION,
+	RESGROUP_PER_KEY,
+} ResGroupPer;
+
+/* The most groups from one up to its root */
+#define RESGROUP_MAX_DEPTH 6
+
+/* The weight of a group that needs one and has none */
+#define RESGROUP_DEFAULT_WEIGHT 100
+
 /* as in EDB's manual: a block is 8.192 kB */
 #define RESGROUP_BYTES_PER_KB 1000
 
@@ -51,7 +70,7 @@ typedef struct ResGroupOptionDef
 {
 	const char *name;
 	ResGroupOptionKind kind;
-	int			max;
+	double		max;
 	AttrNumber	attnum;			/* its catalog column, if not rgrpoptions */
 } ResGroupOptionDef;
 
@@ -168,6 +187,12 @@ typedef struct ResGroupTab
 } ResGroupTab;
 
 extern void resgroup_account_set_rate(ResGroupAccount *account, double units_per_s, int64 now_ns);
+extern int64 resgroup_account_credit(const ResGroupAccount *account);
+extern int64 resgroup_account_step(const ResGroupAccount *account);
+extern int64 resgroup_account_debt(const ResGroupAccount *account, int64 now_ns);
+extern int64 resgroup_account_rest_ns(const ResGroupAccount *account, int64 now_ns);
+extern void resgroup_account_reopen(ResGroupAccount *account, double units_per_s, int64 rest_ns,
+									int64 now_ns);
 extern void resgroup_account_join(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
 extern int64 resgroup_account_backdate(ResGroupAccount *account, ResGroupTab *tab, int64 amount,
 									   int64 interval_ns, int64 now_ns);
@@ -181,6 +206,30 @@ extern int64 resgroup_account_wait_ns(ResGroupAccount *account, ResGroupTab *tab
 extern void resgroup_account_step_aside(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns);
 extern void resgroup_account_leave(ResGroupAccount *account, ResGroupTab *tab, uint32 job,
 								   int64 now_ns);
+
+/* resgroup_fairness.c */
+
+/* Of a parent's rate; in units of work for each unit of weight */
+typedef struct ResGroupLevel
+{
+	double		height;
+	int64		granted;		/* the account's total when it last rose */
+	double		top_weight;		/* the greatest that has drawn lately */
+	int64		top_seen_ns;
+} ResGroupLevel;
+
+/* What one child has drawn of it */
+typedef struct ResGroupFlow
+{
+	const ResGroupLevel *level;
+	double		tag;
+} ResGroupFlow;
+
+extern double resgroup_fairness_tag(ResGroupLevel *level, ResGroupFlow *flow,
+									const ResGroupAccount *account,
+									int64 amount, double weight, int64 now_ns);
+extern int64 resgroup_fairness_wait_ns(ResGroupLevel *level, const ResGroupAccount *account,
+									   double tag, int64 waited_ns, int64 now_ns);
 
 /* resgroup_headroom.c */
 
@@ -230,6 +279,8 @@ typedef enum ResGroupRequest
 	RESGROUP_REQUEST_PLACE,		/* get a place, at the next safe point */
 	RESGROUP_REQUEST_TIMER,		/* arm the timer, once a statement runs */
 	RESGROUP_REQUEST_RELOAD,	/* the configuration file names another group */
+	RESGROUP_REQUEST_REGROUP,	/* we were moved, or a group of ours changed */
+	RESGROUP_REQUEST_MEMORY,	/* compare what we hold with the limits */
 	RESGROUP_NUM_REQUESTS
 } ResGroupRequest;
 
@@ -246,7 +297,8 @@ extern PGDLLIMPORT const ResGroupOptionDef ResGroupOptions[];
 extern PGDLLIMPORT const ResGroupResourceDef ResGroupResources[];
 
 extern bool resgroup_option_find(const char *name, size_t length, ResGroupOption *option);
-extern bool resgroup_option_find_priority(const char *name, double *value);
+extern const char *const *resgroup_option_words(ResGroupOption option);
+extern bool resgroup_option_find_word(ResGroupOption option, const char *word, double *value);
 extern bool resgroup_option_is_valid(ResGroupOption option, double value);
 extern char *resgroup_option_encode(ResGroupOption option, double value);
 extern bool resgroup_option_decode(const char *stored, double *options);
@@ -310,6 +362,11 @@ typedef struct ResGroupPool
 	double		saved_us;		/* for a fraction of a lane */
 	bool		fraction_open;
 	int64		shared_until_ns;
+
+	/* Light groups as last seen: a tenant is in a census only while it runs. */
+	double		light_use;
+	double		light_weight;
+	int64		light_until_ns;
 } ResGroupPool;
 
 typedef struct ResGroupScheduler
@@ -319,7 +376,6 @@ typedef struct ResGroupScheduler
 	ResGroupPool pools[RESGROUP_NUM_POOLS];
 	int64		decided_ns;
 	int64		neighbours_until_ns;
-	int64		light_until_ns;
 	int			background_lanes;
 } ResGroupScheduler;
 
@@ -341,6 +397,7 @@ typedef struct ResGroupCensus
 	bool		outsider_came;
 } ResGroupCensus;
 
+extern bool resgroup_scheduler_is_active(const ResGroupShare *share);
 extern void resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census,
 									  int64 now_ns);
 

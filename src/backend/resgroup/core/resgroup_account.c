@@ -35,16 +35,16 @@
 /* How late work can be charged, and still be set against its own time */
 #define MAX_BACKDATING_NS (100 * NS_PER_MS)
 
-static int64
-credit_of(const ResGroupAccount *account)
+int64
+resgroup_account_credit(const ResGroupAccount *account)
 {
 	return resgroup_bucket_units_in(&account->allowance, account->terms->credit_ns);
 }
 
-static int64
-step_of(const ResGroupAccount *account)
+int64
+resgroup_account_step(const ResGroupAccount *account)
 {
-	return Max(credit_of(account), account->terms->min_step);
+	return Max(resgroup_account_credit(account), account->terms->min_step);
 }
 
 /* Claims are repaid oldest first; "due" is arrears_repaid when this one is. */
@@ -108,7 +108,7 @@ static int64
 settle(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns)
 {
 	int64		granted = resgroup_bucket_granted(&account->allowance, now_ns);
-	int64		unused = granted - account->drawn - credit_of(account) / CREDIT_TO_RESERVE_RATIO;
+	int64		unused = granted - account->drawn - resgroup_account_credit(account) / CREDIT_TO_RESERVE_RATIO;
 	int64		drawn;
 
 	if (unused > 0)
@@ -163,6 +163,44 @@ resgroup_account_set_rate(ResGroupAccount *account, double units_per_s, int64 no
 	resgroup_bucket_set_rate(&account->allowance, account->drawn, units_per_s, now_ns);
 }
 
+/* All that the group owes; if negative, its saved credit, without any bound */
+int64
+resgroup_account_debt(const ResGroupAccount *account, int64 now_ns)
+{
+	if (!resgroup_bucket_is_limited(&account->allowance))
+		return 0;
+	return account->drawn + account->arrears + account->installments - account->installments_repaid -
+		resgroup_bucket_granted(&account->allowance, now_ns);
+}
+
+/* How long the account must go unused to be as good as new */
+int64
+resgroup_account_rest_ns(const ResGroupAccount *account, int64 now_ns)
+{
+	const ResGroupAllowance *allowance = &account->allowance;
+
+	return resgroup_bucket_wait_ns(allowance,
+								   resgroup_bucket_granted(allowance, now_ns) +
+								   resgroup_account_debt(account, now_ns) + resgroup_account_credit(account),
+								   now_ns);
+}
+
+/* Start afresh, with as much credit or debt as takes rest_ns to make good. */
+void
+resgroup_account_reopen(ResGroupAccount *account, double units_per_s, int64 rest_ns, int64 now_ns)
+{
+	int64		debt;
+
+	resgroup_account_set_rate(account, 0, now_ns);
+	resgroup_account_set_rate(account, units_per_s, now_ns);
+
+	debt = resgroup_bucket_units_in(&account->allowance, rest_ns) - resgroup_account_credit(account);
+	if (debt > 0)
+		claim_add(account, &account->abandoned, debt);
+	else
+		account->allowance.total -= debt;
+}
+
 void
 resgroup_account_join(ResGroupAccount *account, ResGroupTab *tab, int64 now_ns)
 {
@@ -203,14 +241,14 @@ resgroup_account_draw(ResGroupAccount *account, ResGroupTab *tab, int64 amount,
 		return PG_INT64_MAX;
 
 	ticketed = Min(amount, Max(granted - account->drawn, 0) +
-				   Max(step_of(account) - tab->unpaid, 0));
+				   Max(resgroup_account_step(account) - tab->unpaid, 0));
 	if (ticketed > 0)
 	{
 		take_ticket(account, tab, ticketed + repay(account, (ticketed + 1) / 2));
 		if (account->terms->evens_head_start)
 			tab->ticket += resgroup_bucket_give_way(&tab->head_start, ticketed,
 													tab->ticket - Max(granted, previous_ticket),
-													credit_of(account));
+													resgroup_account_credit(account));
 	}
 	claim_add(account, &tab->claim, amount - ticketed);
 
@@ -257,7 +295,7 @@ resgroup_account_wait_ns(ResGroupAccount *account, ResGroupTab *tab, int64 keep,
 	for (;;)
 	{
 		int64		granted = settle(account, tab, now_ns);
-		int64		step = step_of(account);
+		int64		step = resgroup_account_step(account);
 		int64		left;
 		int64		amount;
 
@@ -265,7 +303,7 @@ resgroup_account_wait_ns(ResGroupAccount *account, ResGroupTab *tab, int64 keep,
 			return resgroup_bucket_wait_ns(allowance, tab->ticket, now_ns);
 		if (tab->installment > 0)
 			return resgroup_bucket_wait_ns(allowance,
-										   account->drawn + credit_of(account) / CREDIT_TO_RESERVE_RATIO +
+										   account->drawn + resgroup_account_credit(account) / CREDIT_TO_RESERVE_RATIO +
 										   tab->installment_due - account->installments_repaid,
 										   now_ns);
 

@@ -24,14 +24,24 @@
 /* The greatest value of each kind */
 #define MAX_CORES			16777216
 #define MAX_KB_PER_S		16777216
-#define MAX_TRANSACTIONS	MAX_BACKENDS
+#define MAX_SIZE			1099511627776.0 /* a petabyte */
+#define MAX_COUNT			MAX_BACKENDS
 #define MAX_MS				INT_MAX
 #define MAX_WEIGHT			10000
 #define MAX_PRIORITY		RESGROUP_PRIORITY_BACKGROUND
+#define MAX_GROUP			OID_MAX
+#define MAX_PER				RESGROUP_PER_KEY
 
 static const char *const priority_names[] = {
 	[RESGROUP_PRIORITY_NORMAL] = "normal",
 	[RESGROUP_PRIORITY_BACKGROUND] = "background",
+};
+
+static const char *const per_names[] = {
+	[RESGROUP_PER_ROLE] = "role",
+	[RESGROUP_PER_DATABASE] = "database",
+	[RESGROUP_PER_SESSION] = "session",
+	[RESGROUP_PER_KEY] = "key",
 };
 
 const ResGroupOptionDef ResGroupOptions[] = {
@@ -48,6 +58,9 @@ const ResGroupResourceDef ResGroupResources[] = {
 	[RESGROUP_READ] = {"read", RESGROUP_OPT_READ_RATE, RESGROUP_BYTES_PER_KB, WAIT_EVENT_RESOURCE_GROUP_READ},
 	[RESGROUP_TEMP] = {"temp", RESGROUP_OPT_TEMP_RATE, RESGROUP_BYTES_PER_KB, WAIT_EVENT_RESOURCE_GROUP_TEMP},
 	[RESGROUP_CONCURRENCY] = {"concurrency", RESGROUP_OPT_MAX_CONCURRENCY, 1, WAIT_EVENT_RESOURCE_GROUP_QUEUE},
+	[RESGROUP_SESSIONS] = {"sessions", RESGROUP_OPT_MAX_SESSIONS, 1},
+	[RESGROUP_MEMORY] = {"memory", RESGROUP_OPT_MEMORY, 1024, WAIT_EVENT_RESOURCE_GROUP_MEMORY},
+	[RESGROUP_TEMP_SPACE] = {"temp_space", RESGROUP_OPT_TEMP_SPACE, 1024},
 };
 
 StaticAssertDecl(lengthof(ResGroupResources) == RESGROUP_NUM_RESOURCES,
@@ -66,14 +79,26 @@ resgroup_option_find(const char *name, size_t length, ResGroupOption *option)
 	return false;
 }
 
-bool
-resgroup_option_find_priority(const char *name, double *value)
+/* The word for each value, or NULL for an option that is a number */
+const char *const *
+resgroup_option_words(ResGroupOption option)
 {
-	for (int priority = 0; priority < lengthof(priority_names); priority++)
+	ResGroupOptionKind kind = ResGroupOptions[option].kind;
+
+	return kind == RESGROUP_KIND_PRIORITY ? priority_names :
+		kind == RESGROUP_KIND_PER ? per_names : NULL;
+}
+
+bool
+resgroup_option_find_word(ResGroupOption option, const char *word, double *value)
+{
+	const char *const *words = resgroup_option_words(option);
+
+	for (int i = 0; i <= ResGroupOptions[option].max; i++)
 	{
-		if (pg_strcasecmp(name, priority_names[priority]) == 0)
+		if (words[i] != NULL && pg_strcasecmp(word, words[i]) == 0)
 		{
-			*value = priority;
+			*value = i;
 			return true;
 		}
 	}
@@ -85,7 +110,7 @@ bool
 resgroup_option_is_valid(ResGroupOption option, double value)
 {
 	const ResGroupOptionDef *def = &ResGroupOptions[option];
-	bool		is_whole = (def->kind == RESGROUP_KIND_TRANSACTIONS || def->kind == RESGROUP_KIND_WEIGHT);
+	bool		is_whole = (def->kind == RESGROUP_KIND_COUNT || def->kind == RESGROUP_KIND_WEIGHT);
 
 	return value >= (def->kind == RESGROUP_KIND_WEIGHT ? 1 : 0) && value <= def->max &&
 		(!is_whole || value == rint(value));
@@ -94,9 +119,10 @@ resgroup_option_is_valid(ResGroupOption option, double value)
 char *
 resgroup_option_encode(ResGroupOption option, double value)
 {
+	const char *const *words = resgroup_option_words(option);
+
 	return psprintf("%s=%s", ResGroupOptions[option].name,
-					ResGroupOptions[option].kind == RESGROUP_KIND_PRIORITY ?
-					priority_names[(int) value] : double_to_shortest_decimal(value));
+					words ? words[(int) value] : double_to_shortest_decimal(value));
 }
 
 /*
@@ -113,8 +139,8 @@ resgroup_option_decode(const char *stored, double *options)
 
 	if (equals == NULL || !resgroup_option_find(stored, equals - stored, &option))
 		return false;
-	if (ResGroupOptions[option].kind == RESGROUP_KIND_PRIORITY)
-		return resgroup_option_find_priority(equals + 1, &options[option]);
+	if (resgroup_option_words(option) != NULL)
+		return resgroup_option_find_word(option, equals + 1, &options[option]);
 
 	value = strtod(equals + 1, &end);
 	if (end == equals + 1 || *end != '\0' || !resgroup_option_is_valid(option, value))

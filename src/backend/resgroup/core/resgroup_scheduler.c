@@ -65,8 +65,8 @@ virtual_us(const ResGroupShare *share, double cpu_us)
 	return cpu_us / share->weight;
 }
 
-static bool
-is_active(const ResGroupShare *share)
+bool
+resgroup_scheduler_is_active(const ResGroupShare *share)
 {
 	return share->contenders > 0 || share->use >= MIN_USE;
 }
@@ -119,6 +119,7 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 	double		for_others = cores;
 	double		max_lead_us = Max(cores * MAX_LEAD_US, 2 * TURN_US);
 	int			nactive = 0;
+	bool		light_ran = false;
 
 	advance_clock(pool, kind, shares, nshares);
 	for (int i = 0; i < nshares; i++)
@@ -132,19 +133,33 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 		share->was_capped = false;
 		share->is_light = kind == RESGROUP_POOL_WEIGHTED && now_ns - share->yielded_ns > USE_NS &&
 			share->virtual_us < pool->clock_us - virtual_us(share, TURN_US);
-		if (!is_active(share))
+		if (!resgroup_scheduler_is_active(share))
 			continue;
 		nactive++;
 		if (share->is_light)
 		{
 			light_use += share->use;
 			light_weight += share->weight;
+			light_ran |= share->used_us > 0;
 		}
 		else
 		{
 			other_weight += share->weight;
 			used_us += share->used_us;
 		}
+	}
+
+	if (light_ran)
+	{
+		pool->light_use = light_use;
+		pool->light_weight = light_weight;
+		resgroup_headroom_hold(&pool->light_until_ns, now_ns);
+	}
+	else if (light_weight == 0 && now_ns < pool->light_until_ns)
+	{
+		light_use = pool->light_use;
+		light_weight = pool->light_weight;
+		nactive++;
 	}
 
 	if (light_weight > 0)
@@ -158,7 +173,7 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 	for (int i = 0; i < nshares; i++)
 	{
 		ResGroupShare *share = shares[i];
-		double		own = is_active(share) ? 0 : share->weight;
+		double		own = resgroup_scheduler_is_active(share) ? 0 : share->weight;
 
 		if (share->pool == kind)
 			share->allowed = share->is_light ?
@@ -230,7 +245,6 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 	int			nshares = census->nshares;
 	int			ntasks = census->ntasks;
 	bool		neighbour_seen = census->outsider_came || census->outsiders > scheduler->headroom.phantoms;
-	bool		light_seen = false;
 	const ResGroupMachine *machine = &scheduler->machine;
 	int64		elapsed_ns = Max(now_ns - scheduler->decided_ns, 1);
 	double		cores[RESGROUP_NUM_POOLS];
@@ -246,12 +260,10 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 		share->virtual_us += virtual_us(share, share->used_us);
 		share->use = resgroup_smooth(share->use, (double) share->used_us * NS_PER_US / elapsed_ns,
 									 elapsed_ns, USE_NS);
-		light_seen |= share->is_light && share->used_us > 0;
+		neighbour_seen |= share->is_light && share->used_us > 0;
 		share->contenders = share->yielders = share->ranked = share->running = 0;
 	}
-	if (light_seen)
-		resgroup_headroom_hold(&scheduler->light_until_ns, now_ns);
-	if (neighbour_seen || light_seen)
+	if (neighbour_seen)
 		resgroup_headroom_hold(&scheduler->neighbours_until_ns, now_ns);
 	for (int i = 0; i < ntasks; i++)
 	{

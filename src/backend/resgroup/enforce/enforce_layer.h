@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * enforce_layer.h
- *	  Meters, the CPU timer, safe points, waiting, loans and the queue.
+ *	  Meters, the CPU timer, safe points, waiting, loans, the queue and memory.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -21,6 +21,25 @@ extern void resgroup_cpu_attach(void);
 extern int64 resgroup_cpu_sample_us(void);
 extern void resgroup_cpu_arm(int64 delay_us, bool fine);
 
+/* resgroup_failsafe.c */
+extern bool resgroup_failsafe_reached(void);
+extern void resgroup_failsafe_watch(void);
+
+/* resgroup_holdings.c */
+typedef struct ResGroupHoldings
+{
+	/* for each link of our chain */
+	int64		bytes[RESGROUP_MAX_LINKS];
+	int			other_users[RESGROUP_MAX_LINKS];	/* that are at work */
+} ResGroupHoldings;
+
+extern int64 resgroup_holdings_limit(ResGroupResource resource, int link);
+extern int64 resgroup_holdings_least_limit(ResGroupResource resource);
+extern int	resgroup_holdings_add_up(ResGroupResource resource, ResGroupHoldings *holdings);
+extern PGPROC *resgroup_holdings_largest(ResGroupSlot *slot);
+extern int	resgroup_holdings_errmsg(ResGroupResource resource, int link,
+									 const ResGroupHoldings *holdings);
+
 /* resgroup_lanes.c */
 extern void resgroup_lanes_attach(void);
 extern bool resgroup_lanes_tick(int64 used_us, bool pressed, int64 now_ns);
@@ -33,18 +52,24 @@ extern double resgroup_lanes_allowed(ResGroupSlot *slot, int64 now_ns);
 
 /* resgroup_loans.c */
 extern bool resgroup_loans_in_force(int64 now_ns);
-extern bool resgroup_loans_granted(int64 now_ns);
+extern bool resgroup_loans_granted(ResGroupResource resource, int64 now_ns);
 
 /* resgroup_machine.c */
 extern double resgroup_machine_quota(const char *membership, const char *mount);
 extern int64 resgroup_machine_read(ResGroupMachine *machine);
 
+/* resgroup_memory.c */
+extern void resgroup_memory_follow(void);
+extern void resgroup_memory_recheck(void);
+extern void resgroup_memory_serve(void);
+extern void resgroup_memory_end_statement(void);
+
 /* resgroup_meter.c */
 extern PGDLLIMPORT bool ResGroupMeterUnsettled;
 
-extern void resgroup_meter_open(void);
-extern void resgroup_meter_close(void);
-extern bool resgroup_meter_is_outdated(void);
+extern void resgroup_meter_open(int64 now_ns);
+extern void resgroup_meter_close(int64 now_ns);
+extern void resgroup_meter_follow(int64 now_ns);
 extern int64 resgroup_meter_refresh(void);
 extern int64 resgroup_meter_charge_cpu(void);
 extern void resgroup_meter_arm_timer(void);
@@ -57,20 +82,77 @@ extern int64 resgroup_meter_rate_wait_ns(ResGroupResource rate, int64 keep, int6
 extern int64 resgroup_meter_wait_ns(int64 now_ns, ResGroupResource *slowest);
 
 /* resgroup_queue.c */
-extern void resgroup_queue_enter(void);
+/* The same for a full queue and for a timeout: the work has not begun. */
+#define ERRCODE_RESOURCE_GROUP_BUSY MAKE_SQLSTATE('5','3','R','0','1')
+
+/* Are our places, as far as they go, those of our chain? */
+static inline bool
+resgroup_queue_is_on_track(void)
+{
+	ResGroupProc *self = MyResGroupProc;
+
+	for (int i = 0; i < self->nplaces; i++)
+	{
+		ResGroupPlace place = resgroup_place_of(self, i);
+
+		if (i >= self->chain.nlimiting || place.groupid != self->chain.links[i].groupid ||
+			&ResGroupSlots[place.slotno] != self->chain.links[i].slot)
+			return false;
+	}
+	return true;
+}
+
+static inline bool
+resgroup_queue_is_placed(void)
+{
+	return MyResGroupProc->nplaces == MyResGroupChain->nlimiting && resgroup_queue_is_on_track();
+}
+
+extern void resgroup_queue_enter(bool under_way);
 extern void resgroup_queue_check_place(void);
 
 /* resgroup_reserves.c */
+extern int	resgroup_reserves_logins_to(ResGroupSlot *slot);
+extern void resgroup_reserves_count_login(bool is_exempt);
 extern void resgroup_reserves_check_login(void);
 extern bool resgroup_reserves_allow_autovacuum(void);
 
 /* resgroup_safepoint.c */
+extern PGDLLIMPORT bool ResGroupInBaseBackup;
+
+extern bool resgroup_safepoint_may_fail(void);
 extern bool resgroup_safepoint_reached(void);
 extern bool resgroup_safepoint_in_command(void);
 extern void resgroup_safepoint_assert(void);
 
+/* resgroup_space.c */
+extern int64 resgroup_space_held(void);
+
+/* resgroup_tabs.c */
+extern PGDLLIMPORT uint32 ResGroupTabsVersion;
+
+extern bool resgroup_tabs_links_changed(void);
+
+static inline bool
+resgroup_tabs_are_outdated(void)
+{
+	return unlikely(ResGroupTabsVersion != pg_atomic_read_u32(&ResGroupCtl->version)) &&
+		resgroup_tabs_links_changed();
+}
+
+extern uint32 resgroup_tabs_open(int64 now_ns);
+extern void resgroup_tabs_close(uint32 job, int64 now_ns);
+extern int64 resgroup_tabs_units_in(ResGroupResource rate, int64 duration_ns);
+extern int64 resgroup_tabs_draw(ResGroupResource rate, int64 amount, int64 backdate_ns, int64 now_ns);
+extern void resgroup_tabs_refund(ResGroupResource rate, int64 amount, int64 now_ns);
+extern int64 resgroup_tabs_owed(ResGroupResource rate, int64 now_ns);
+extern int64 resgroup_tabs_wait_ns(ResGroupResource rate, int64 keep, int64 now_ns);
+extern void resgroup_tabs_blame(ResGroupResource rate);
+extern void resgroup_tabs_step_aside(int64 now_ns);
+extern void resgroup_tabs_end_xact(void);
+
 /* resgroup_throttle.c */
-extern void resgroup_throttle_switch(ResGroupHandle group);
+extern void resgroup_throttle_switch(const ResGroupChain *chain);
 extern bool resgroup_throttle_may_wait(void);
 extern void resgroup_throttle_serve(void);
 extern void resgroup_throttle_pay(void);
@@ -95,6 +177,9 @@ extern void resgroup_walk_end(ResGroupWalk *walk);
 
 /* resgroup_wait.c */
 typedef int64 (*ResGroupWaitCheck) (int64 now_ns, ResGroupResource *resource);
+extern PGDLLIMPORT ResGroupHandle ResGroupOfStatement;
+
+extern void resgroup_wait_count(ResGroupResource resource, bool is_new, int64 duration_ns);
 extern void resgroup_wait(ResGroupWaitCheck remaining_ns);
 extern void resgroup_wait_watch_workers(void);
 

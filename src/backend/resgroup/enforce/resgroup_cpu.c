@@ -117,7 +117,7 @@ ResGroupAccountIo(ProcNumber owner)
 	struct timespec cpu_time;
 	int64		cpu_ns;
 
-	if (OidIsValid(ResGroupProcs[owner].group.groupid))
+	if (ResGroupProcs[owner].chain.nlinks > 0)
 		next = &ResGroupProcs[owner];
 	if (served == NULL && next == NULL)
 		return;

@@ -52,10 +52,12 @@
 #define IO_SILENCE_NS		(1 * NS_PER_MS)
 #define SILENCE_NS			(50 * NS_PER_MS)
 
-/* The weight of a background group that has none */
-#define DEFAULT_WEIGHT		100
-
 static ResGroupCensus census;
+
+/* For each share in that, the slot whose weight it has a part of */
+static ResGroupSlot **share_parents;
+
+#define slot_of(share_pointer) ((ResGroupSlot *) ((char *) (share_pointer) - offsetof(ResGroupSlot, share)))
 
 /* Called before the first group is joined, since a decision must not fail. */
 void
@@ -63,6 +65,7 @@ resgroup_lanes_attach(void)
 {
 	census.shares = MemoryContextAlloc(TopMemoryContext, MaxBackends * sizeof(ResGroupShare *));
 	census.tasks = MemoryContextAlloc(TopMemoryContext, MaxBackends * sizeof(ResGroupTask));
+	share_parents = MemoryContextAlloc(TopMemoryContext, MaxBackends * sizeof(ResGroupSlot *));
 }
 
 static void
@@ -86,12 +89,14 @@ measure_machine(int64 now_ns)
 	lanes->background_us = 0;
 }
 
+/* The chain is another process's, which may be changing it. */
 static ResGroupShare *
-count_group(ResGroupSlot *slot, int64 now_ns)
+count_group(ResGroupSlot *slot, const volatile ResGroupChain *chain, int64 now_ns)
 {
 	ResGroupShare *share = &slot->share;
-	ResGroupPoolKind pool = resgroup_rates_pool(slot);
-	double		weight = slot->options[RESGROUP_OPT_CPU_WEIGHT];
+	ResGroupPoolKind pool = chain->pool;
+	ResGroupSlot *parent = chain->lane_parent;
+	double		weight = resgroup_slot_weight(slot);
 	double		limit = slot->options[RESGROUP_OPT_CPU_RATE];
 
 	if (slot->share_seen_ns == now_ns)
@@ -99,20 +104,50 @@ count_group(ResGroupSlot *slot, int64 now_ns)
 	slot->share_seen_ns = now_ns;
 
 	/* Virtual time means nothing in another pool, or at another weight. */
-	weight = weight > 0 ? weight : DEFAULT_WEIGHT;
-	if (slot->share_groupid != slot->groupid || share->pool != pool || share->weight != weight)
-		*share = (ResGroupShare)
+	if (slot->share_incarnation != slot->incarnation || share->pool != pool || slot->share_weight != weight)
 	{
-		.pool = pool,.weight = weight
-	};
-	slot->share_groupid = slot->groupid;
+		memset(share, 0, sizeof(*share));
+		share->pool = pool;
+		slot->share_incarnation = slot->incarnation;
+		slot->share_weight = weight;
+	}
 
+	share_parents[census.nshares] = parent ? parent : slot;
+	share_parents[census.nshares]->child_weights = 0;
 	share->max_lanes = limit > 0 ? ceil(limit) + slot->below_cpu_limit : 0;
 	share->used_us = pg_atomic_exchange_u64(&slot->lane_cpu_us, 0);
 	if (pool == RESGROUP_POOL_BACKGROUND)
 		ResGroupLaneCtl->background_us += share->used_us;
 	census.shares[census.nshares++] = share;
 	return share;
+}
+
+/* A parent's own members count as one more child. */
+static double
+weight_in_parent(int index)
+{
+	ResGroupSlot *slot = slot_of(census.shares[index]);
+
+	return slot == share_parents[index] ? RESGROUP_DEFAULT_WEIGHT : slot->share_weight;
+}
+
+/* Divide each parent's weight among its active children. */
+static void
+scale_weights(void)
+{
+	for (int i = 0; i < census.nshares; i++)
+	{
+		if (resgroup_scheduler_is_active(census.shares[i]))
+			share_parents[i]->child_weights += weight_in_parent(i);
+	}
+	for (int i = 0; i < census.nshares; i++)
+	{
+		double		own = weight_in_parent(i);
+		double		all = share_parents[i]->child_weights +
+			(resgroup_scheduler_is_active(census.shares[i]) ? 0 : own);
+
+		census.shares[i]->weight = resgroup_slot_weight(share_parents[i]) * own / all;
+	}
 }
 
 static bool
@@ -129,7 +164,7 @@ count_member(ProcNumber procno, ResGroupSlot *slot, uint32 wait_event, int64 now
 	ResGroupProc *proc = &ResGroupProcs[procno];
 	ResGroupTask task = {
 		.id = procno,
-		.share = count_group(slot, now_ns),
+		.share = count_group(slot, &proc->chain, now_ns),
 		.since_ns = proc->lane_changed_ns,
 	};
 
@@ -208,7 +243,7 @@ take_census(int64 now_ns)
 		if (pgproc->pid == 0)
 			continue;
 		wait_event = *(volatile uint32 *) &pgproc->wait_event_info;
-		slot = *(ResGroupSlot *volatile *) &proc->group.slot;
+		slot = *(ResGroupSlot *volatile *) &proc->chain.lane;
 		if (!proc->uses_lanes)
 			slot = NULL;
 
@@ -217,7 +252,7 @@ take_census(int64 now_ns)
 		{
 			proc->began_work = false;
 			census.outsider_came |= (slot == NULL);
-			proc->is_client = (slot == NULL || resgroup_rates_pool(slot) != RESGROUP_POOL_BACKGROUND);
+			proc->is_client = (slot == NULL || proc->chain.pool != RESGROUP_POOL_BACKGROUND);
 			census.client_came |= proc->is_client;
 		}
 
@@ -269,6 +304,7 @@ decide(int64 min_interval_ns)
 	}
 
 	take_census(now_ns);
+	scale_weights();
 	resgroup_scheduler_decide(scheduler, &census, now_ns);
 
 	/* Being preempted is no cost, so follow a rise only slowly. */
@@ -301,13 +337,13 @@ static bool
 has_neighbours(int64 now_ns)
 {
 	const ResGroupScheduler *scheduler = &ResGroupLaneCtl->scheduler;
-	const ResGroupShare *share = &MyResGroup.slot->share;
+	const ResGroupShare *share = &MyResGroupChain->lane->share;
 
 	if (share->pool == RESGROUP_POOL_BACKGROUND)
 		return resgroup_headroom_has_clients(&scheduler->headroom);
 	if (share->pool == RESGROUP_POOL_WEIGHTED && !share->was_capped)
-		return !share->is_light && now_ns < scheduler->light_until_ns;
-	return MyResGroup.slot->options[RESGROUP_OPT_CPU_RATE] <= scheduler->machine.cores - 1 &&
+		return !share->is_light && now_ns < scheduler->pools[RESGROUP_POOL_WEIGHTED].light_until_ns;
+	return MyResGroupChain->lane->options[RESGROUP_OPT_CPU_RATE] <= scheduler->machine.cores - 1 &&
 		resgroup_scheduler_has_neighbours(scheduler, now_ns);
 }
 
@@ -315,7 +351,7 @@ has_neighbours(int64 now_ns)
 bool
 resgroup_lanes_contended(ResGroupSlot *slot, int64 now_ns)
 {
-	return slot->share_groupid == slot->groupid && now_ns - slot->share.yielded_ns < CONTENDED_NS;
+	return slot->share_incarnation == slot->incarnation && now_ns - slot->share.yielded_ns < CONTENDED_NS;
 }
 
 /*
@@ -327,16 +363,16 @@ resgroup_lanes_tick(int64 used_us, bool pressed, int64 now_ns)
 {
 	ResGroupProc *self = MyResGroupProc;
 
-	if (!resgroup_handle_is_live(MyResGroup) ||
-		(resgroup_rates_pool(MyResGroup.slot) == RESGROUP_POOL_NONE &&
-		 !pressed && !resgroup_lanes_contended(MyResGroup.slot, now_ns)))
+	if (MyResGroupChain->lane == NULL ||
+		(MyResGroupChain->pool == RESGROUP_POOL_NONE &&
+		 !pressed && !resgroup_lanes_contended(MyResGroupChain->lane, now_ns)))
 	{
 		self->uses_lanes = self->must_yield = false;
 		return false;
 	}
 
 	/* Logins cannot yield, and must not use up the floor of other jobs. */
-	pg_atomic_fetch_add_u64(&MyResGroup.slot->lane_cpu_us,
+	pg_atomic_fetch_add_u64(&MyResGroupChain->lane->lane_cpu_us,
 							self->uses_lanes ? used_us : Min(used_us, TICK_US));
 	self->ticked_ns = now_ns;
 	self->uses_lanes = true;
@@ -359,15 +395,15 @@ resgroup_lanes_tick_us(int64 now_ns, bool *fine)
 	if (!MyResGroupProc->uses_lanes)
 		return 0;
 
-	switch (resgroup_rates_pool(MyResGroup.slot))
+	switch (MyResGroupChain->pool)
 	{
 		case RESGROUP_POOL_BACKGROUND:
 			return has_neighbours(now_ns) ? TICK_US : QUIET_TICK_US;
 		case RESGROUP_POOL_WEIGHTED:
-			*fine = resgroup_lanes_contended(MyResGroup.slot, now_ns);
+			*fine = resgroup_lanes_contended(MyResGroupChain->lane, now_ns);
 			return !*fine ? UNCONTENDED_TICK_US : has_neighbours(now_ns) ? TICK_US : QUIET_TICK_US;
 		default:
-			return resgroup_lanes_contended(MyResGroup.slot, now_ns) ? TICK_US : 0;
+			return resgroup_lanes_contended(MyResGroupChain->lane, now_ns) ? TICK_US : 0;
 	}
 }
 
@@ -379,7 +415,7 @@ resgroup_lanes_wait_ns(void)
 	bool		is_new = !self->is_yielding;
 
 	/* A decision may reach us after we have left, and would never be revised. */
-	if (!self->uses_lanes || !resgroup_handle_is_live(MyResGroup))
+	if (!self->uses_lanes)
 		self->must_yield = false;
 	if (!self->must_yield)
 		return 0;
@@ -396,7 +432,7 @@ resgroup_lanes_wait_ns(void)
 		return 0;
 	if (ResGroupLaneCtl->watcher != self)
 		return PG_INT64_MAX;
-	return MyResGroup.slot->share.pool == RESGROUP_POOL_BACKGROUND &&
+	return MyResGroupChain->lane->share.pool == RESGROUP_POOL_BACKGROUND &&
 		ResGroupLaneCtl->scheduler.background_lanes == 0 ? IDLE_WATCH_NS : WATCH_NS;
 }
 
@@ -427,7 +463,7 @@ void
 resgroup_lanes_leave(void)
 {
 	resgroup_lanes_stop_waiting();
-	if (MyResGroupProc->uses_lanes && resgroup_rates_pool(MyResGroup.slot) == RESGROUP_POOL_BACKGROUND)
+	if (MyResGroupProc->uses_lanes && MyResGroupChain->pool == RESGROUP_POOL_BACKGROUND)
 		MyResGroupProc->began_work = MyResGroupProc->is_client = false;
 	MyResGroupProc->uses_lanes = MyResGroupProc->must_yield = false;
 }
@@ -436,7 +472,7 @@ resgroup_lanes_leave(void)
 double
 resgroup_lanes_allowed(ResGroupSlot *slot, int64 now_ns)
 {
-	if (slot->share_groupid != slot->groupid || slot->share.pool == RESGROUP_POOL_NONE ||
+	if (slot->share_incarnation != slot->incarnation || slot->share.pool == RESGROUP_POOL_NONE ||
 		now_ns - slot->share_seen_ns > NS_PER_S)
 		return 0;
 	return slot->share.allowed;

@@ -73,7 +73,7 @@ may_wait_for_us(ProcNumber procno)
 	uint32		event = pgproc->wait_event_info;
 
 	if (!ResGroupProcs[procno].may_block_others ||
-		ResGroupProcs[procno].group.groupid != MyResGroup.groupid ||
+		ResGroupProcs[procno].chain.home != MyResGroupChain->home ||
 		pgproc->roleId != MyProc->roleId || pgproc->databaseId != MyDatabaseId)
 		return false;
 	return resgroup_wait_class(event) == PG_WAIT_EXTENSION || event == WAIT_EVENT_APPEND_READY ||
@@ -143,12 +143,14 @@ resgroup_loans_in_force(int64 now_ns)
 }
 
 bool
-resgroup_loans_granted(int64 now_ns)
+resgroup_loans_granted(ResGroupResource resource, int64 now_ns)
 {
 	if (resgroup_loans_in_force(now_ns))
 		return true;
 	if (!blocks_outsider())
 		return false;
+	if (granted_to != MyProc->vxid.lxid)
+		resgroup_usage_count_event(resource, RESGROUP_EVENT_LOAN);
 	granted_until_ns = now_ns + LOAN_CHECK_NS;
 	granted_to = MyProc->vxid.lxid;
 	return true;
@@ -188,13 +190,13 @@ ResGroupBeforeLockWait(void)
 	{
 		ResGroupProc *proc = &ResGroupProcs[GetNumberFromPGProc(pgproc)];
 
-		if (proc != self && OidIsValid(proc->group.groupid))
+		if (proc != self && proc->chain.home != NULL)
 		{
 			proc->may_block_others = true;
 			pg_memory_barrier();
 			if (proc->is_waiting)
 				resgroup_proc_wake(proc);
-			awaits_member |= (proc->group.groupid != self->group.groupid || self->is_favoured);
+			awaits_member |= (proc->chain.home != self->chain.home || self->is_favoured);
 		}
 		resgroup_walk_add_lock_group(&walk, pgproc);
 		resgroup_walk_add_holders(&walk, pgproc);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_meter.c
- *	  Drawing this process's use of resources from its group's accounts.
+ *	  Drawing this process's use of resources from its groups' accounts.
  *
  * ResGroupCharge() only lowers a local balance.  When that runs out we draw the
  * shortfall and one turn more, and ask for a sleep if the group cannot afford it.
@@ -54,7 +54,6 @@
 
 typedef struct Meter
 {
-	ResGroupTab tab;
 	int64		counted_balance;	/* the balance when use was last counted */
 	int64		grace;			/* may be used, and paid for next transaction */
 	int64		free;			/* may be used, and is not charged */
@@ -71,7 +70,7 @@ static Meter meters[RESGROUP_NUM_RATES];
 static uint32 limited_rates = 0;
 static uint32 due_rates = 0;
 
-static uint32 slot_version;
+static int64 cpu_limit_us;		/* a second, when we last looked */
 static int64 cpu_credit_us;		/* the group's, after our last draw */
 static int64 cpu_drawn_ns;
 static int64 cpu_slice_us;
@@ -80,19 +79,6 @@ static bool had_catalog_grace = false;
 static bool cpu_predates_change = false;
 
 #define is_limited(rate) ((limited_rates & (1 << (rate))) != 0)
-
-static ResGroupAccount *
-lock_account(ResGroupResource rate)
-{
-	SpinLockAcquire(&MyResGroup.slot->rates[rate].mutex);
-	return &MyResGroup.slot->rates[rate].account;
-}
-
-static void
-unlock_account(ResGroupResource rate)
-{
-	SpinLockRelease(&MyResGroup.slot->rates[rate].mutex);
-}
 
 /* CPU has no balance: it is counted and charged as it is sampled. */
 static inline void
@@ -123,44 +109,33 @@ refund_balances(int64 now_ns)
 	{
 		if (ResGroupBalance[rate] <= 0)
 			continue;
-		if (is_limited(rate))
-		{
-			resgroup_account_refund(lock_account(rate), &meters[rate].tab,
-									ResGroupBalance[rate], now_ns);
-			unlock_account(rate);
-		}
+		resgroup_tabs_refund(rate, ResGroupBalance[rate], now_ns);
 		set_balance(rate, 0);
 	}
 }
 
-bool
-resgroup_meter_is_outdated(void)
+static void
+read_limits(int64 now_ns)
 {
-	return OidIsValid(MyResGroup.groupid) &&
-		slot_version != pg_atomic_read_u32(&MyResGroup.slot->version);
+	limited_rates = resgroup_tabs_open(now_ns);
+	cpu_limit_us = resgroup_tabs_units_in(RESGROUP_CPU, NS_PER_S);
 }
 
-static void
-read_limits(void)
+/* Adopt any change of our groups.  A turn at the old limit may be far too long. */
+void
+resgroup_meter_follow(int64 now_ns)
 {
-	slot_version = pg_atomic_read_membarrier_u32(&MyResGroup.slot->version);
-	limited_rates = pg_atomic_read_membarrier_u32(&MyResGroup.slot->limited_rates);
-	if (!resgroup_handle_is_live(MyResGroup))
-		limited_rates = 0;
-}
+	int64		old_cpu_limit_us = cpu_limit_us;
 
-/* Adopt any change of the group.  A turn at the old limit may be far too long. */
-static void
-follow_group(int64 now_ns)
-{
-	if (!resgroup_meter_is_outdated())
+	if (!resgroup_tabs_are_outdated())
 		return;
-	if (!resgroup_handle_is_live(MyResGroup))
-		limited_rates = 0;
 	refund_balances(now_ns);
-	read_limits();
-	cpu_predates_change = true;
+	read_limits(now_ns);
+	cpu_predates_change |= (cpu_limit_us != old_cpu_limit_us);
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
+	resgroup_interrupt_request(RESGROUP_REQUEST_REGROUP);
+	if (MyResGroupPhase == RESGROUP_PHASE_WAITING)
+		SetLatch(MyLatch);
 }
 
 static void
@@ -168,50 +143,6 @@ flush_if_due(int64 now_ns)
 {
 	if (now_ns - MyResGroupProc->flushed_at_ns >= RESGROUP_FLUSH_NS)
 		resgroup_usage_flush(now_ns, false);
-}
-
-/* Start metering for MyResGroup. */
-void
-resgroup_meter_open(void)
-{
-	int64		now_ns = resgroup_now_ns();
-
-	memset(meters, 0, sizeof(meters));
-	memset(ResGroupBalance, 0, sizeof(ResGroupBalance));
-	cpu_drawn_ns = now_ns;
-	read_limits();
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-	{
-		if (!is_limited(rate))
-			continue;
-		resgroup_account_join(lock_account(rate), &meters[rate].tab, now_ns);
-		unlock_account(rate);
-	}
-	ResGroupMeterUnsettled = true;
-}
-
-void
-resgroup_meter_close(void)
-{
-	int64		now_ns = resgroup_now_ns();
-	uint32		job = 0;
-
-	/* The workers of one transaction leave one lump between them. */
-	if (IsParallelWorker())
-		job = hash_combine(ParallelLeaderProcNumber + 1,
-						   GetPGProcByNumber(ParallelLeaderProcNumber)->vxid.lxid);
-
-	resgroup_meter_charge_cpu();
-	refund_balances(now_ns);
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-	{
-		if (!is_limited(rate))
-			continue;
-		resgroup_account_leave(lock_account(rate), &meters[rate].tab, job, now_ns);
-		unlock_account(rate);
-	}
-	limited_rates = due_rates = 0;
-	resgroup_lanes_leave();
 }
 
 /* The group could not afford what we have just used. */
@@ -258,7 +189,7 @@ resgroup_meter_refill(ResGroupResource rate)
 	}
 
 	now_ns = resgroup_now_ns();
-	follow_group(now_ns);
+	resgroup_meter_follow(now_ns);
 	count_use();
 	flush_if_due(now_ns);
 
@@ -266,14 +197,8 @@ resgroup_meter_refill(ResGroupResource rate)
 		turn = 0;
 	else if (is_limited(rate))
 	{
-		ResGroupAccount *account = lock_account(rate);
-		int64		credit;
-
-		turn = Min(turn, resgroup_bucket_units_in(&account->allowance, TURN_NS));
-		credit = resgroup_account_draw(account, &meters[rate].tab, shortfall + turn, now_ns);
-		unlock_account(rate);
-
-		if (credit < 0)
+		turn = Min(turn, resgroup_tabs_units_in(rate, TURN_NS));
+		if (resgroup_tabs_draw(rate, shortfall + turn, 0, now_ns) < 0)
 			fall_into_debt(rate, shortfall + turn);
 	}
 	set_balance(rate, turn);
@@ -283,24 +208,19 @@ resgroup_meter_refill(ResGroupResource rate)
 static bool
 draw_cpu(int64 used_us, int64 now_ns)
 {
-	ResGroupAccount *account = lock_account(RESGROUP_CPU);
-	int64		full_credit_us = resgroup_bucket_units_in(&account->allowance, account->terms->credit_ns);
-
-	cpu_slice_us = resgroup_bucket_units_in(&account->allowance, CPU_SLICE_NS);
-
 	/*
 	 * On the CPU clock, ticks can be far apart for a member that mostly
 	 * idles.
 	 */
-	if (now_ns >= pressed_until_ns)
-		used_us = resgroup_account_backdate(account, &meters[RESGROUP_CPU].tab, used_us,
-											now_ns - cpu_drawn_ns, now_ns);
-	cpu_credit_us = resgroup_account_draw(account, &meters[RESGROUP_CPU].tab, used_us, now_ns);
-	unlock_account(RESGROUP_CPU);
+	cpu_credit_us = resgroup_tabs_draw(RESGROUP_CPU, used_us,
+									   now_ns >= pressed_until_ns ? now_ns - cpu_drawn_ns : 0, now_ns);
 	cpu_drawn_ns = now_ns;
 
+	cpu_slice_us = resgroup_tabs_units_in(RESGROUP_CPU, CPU_SLICE_NS);
 	cpu_slice_us = Max(MIN_CPU_SLICE_US, Min(cpu_slice_us, MAX_CPU_SLICE_US));
-	MyResGroup.slot->below_cpu_limit = (cpu_credit_us > full_credit_us / 2);
+	if (MyResGroupChain->lane != NULL)
+		MyResGroupChain->lane->below_cpu_limit =
+			cpu_credit_us > resgroup_tabs_units_in(RESGROUP_CPU, RESGROUP_CPU_CREDIT_NS / 2);
 	if (cpu_credit_us >= 0)
 		return false;
 	pressed_until_ns = now_ns + PRESSED_NS;
@@ -344,7 +264,7 @@ resgroup_meter_charge_cpu(void)
 	int64		used_us = resgroup_cpu_sample_us();
 	int64		now_ns = resgroup_now_ns();
 
-	follow_group(now_ns);
+	resgroup_meter_follow(now_ns);
 	flush_if_due(now_ns);
 	return charge_cpu(used_us, now_ns);
 }
@@ -356,10 +276,40 @@ resgroup_meter_refresh(void)
 	int64		used_us = resgroup_cpu_sample_us();
 	int64		now_ns = resgroup_now_ns();
 
-	follow_group(now_ns);
+	resgroup_meter_follow(now_ns);
 	refund_balances(now_ns);
 	resgroup_usage_flush(now_ns, true);
 	return charge_cpu(used_us, now_ns);
+}
+
+/* Start metering for MyResGroupChain. */
+void
+resgroup_meter_open(int64 now_ns)
+{
+	memset(meters, 0, sizeof(meters));
+	memset(ResGroupBalance, 0, sizeof(ResGroupBalance));
+	cpu_drawn_ns = now_ns;
+	pressed_until_ns = 0;
+	read_limits(now_ns);
+	ResGroupMeterUnsettled = true;
+}
+
+void
+resgroup_meter_close(int64 now_ns)
+{
+	uint32		job = 0;
+
+	/* The workers of one transaction leave one lump between them. */
+	if (IsParallelWorker())
+		job = hash_combine(ParallelLeaderProcNumber + 1,
+						   GetPGProcByNumber(ParallelLeaderProcNumber)->vxid.lxid);
+
+	resgroup_meter_follow(now_ns);
+	charge_cpu(resgroup_cpu_sample_us(), now_ns);
+	refund_balances(now_ns);
+	resgroup_tabs_close(job, now_ns);
+	limited_rates = due_rates = 0;
+	resgroup_lanes_leave();
 }
 
 /* Arm the timer for the next look at the CPU clock. */
@@ -401,26 +351,17 @@ resgroup_meter_favour(bool in_full)
 		meters[rate].free = Min(full_free(rate), meters[rate].free + fraction * full_free(rate));
 }
 
-static int64
-owed(ResGroupResource rate, int64 now_ns)
-{
-	int64		amount = resgroup_account_owed(lock_account(rate), &meters[rate].tab, now_ns);
-
-	unlock_account(rate);
-	return amount;
-}
-
 /* Returns true if there are debts to sleep off before a transaction's work. */
 bool
 resgroup_meter_start_xact(void)
 {
 	int64		now_ns = resgroup_now_ns();
 
-	follow_group(now_ns);
+	resgroup_meter_follow(now_ns);
 	ResGroupMeterUnsettled = false;
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 	{
-		int64		amount = is_limited(rate) ? owed(rate, now_ns) : 0;
+		int64		amount = resgroup_tabs_owed(rate, now_ns);
 
 		ResGroupMeterUnsettled |= (amount > 0);
 		if (meters[rate].free < full_free(rate) / 2 &&
@@ -449,7 +390,8 @@ resgroup_meter_end_xact(void)
 		return;
 
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-		meters[rate].grace = meters[rate].tab.head_start = 0;
+		meters[rate].grace = 0;
+	resgroup_tabs_end_xact();
 	due_rates = 0;
 	had_catalog_grace = false;
 }
@@ -477,39 +419,27 @@ resgroup_meter_step_aside(void)
 {
 	int64		now_ns = resgroup_now_ns();
 
-	follow_group(now_ns);
+	resgroup_meter_follow(now_ns);
 	refund_balances(now_ns);
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-	{
-		if (!is_limited(rate))
-			continue;
-		resgroup_account_step_aside(lock_account(rate), &meters[rate].tab, now_ns);
-		unlock_account(rate);
-	}
+	resgroup_tabs_step_aside(now_ns);
 }
 
 int64
 resgroup_meter_cpu_owed_us(void)
 {
-	return is_limited(RESGROUP_CPU) ? owed(RESGROUP_CPU, resgroup_now_ns()) : 0;
+	return resgroup_tabs_owed(RESGROUP_CPU, resgroup_now_ns());
 }
 
 /* Time to wait before our debt of one rate may be down to "keep" */
 int64
 resgroup_meter_rate_wait_ns(ResGroupResource rate, int64 keep, int64 now_ns)
 {
-	int64		wait_ns;
-
-	follow_group(now_ns);
+	resgroup_meter_follow(now_ns);
 	if (!is_limited(rate))
 		return 0;
-	wait_ns = resgroup_account_wait_ns(lock_account(rate), &meters[rate].tab, keep, now_ns);
-	unlock_account(rate);
-
-	MyResGroupProc->repays_lump |= (meters[rate].tab.installment > 0);
 	if (rate == RESGROUP_CPU)
 		pressed_until_ns = now_ns + PRESSED_NS;
-	return wait_ns;
+	return resgroup_tabs_wait_ns(rate, keep, now_ns);
 }
 
 /* The same for all that is due.  If it is not zero, *slowest says for what. */

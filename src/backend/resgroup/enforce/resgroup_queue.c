@@ -45,6 +45,8 @@ typedef enum Activity
 	ACTIVITY_WORKS,				/* or is in a wait that ends by itself */
 } Activity;
 
+/* The link whose queue we are in */
+static ResGroupHandle awaited;
 static int64 queued_at_ns;
 
 static Activity
@@ -125,7 +127,7 @@ watch_holder(ProcNumber procno, int64 now_ns)
 			{
 				0
 			};
-			resgroup_places_pass_on(MyResGroup, &ResGroupProcs[procno]);
+			resgroup_places_pass_on(awaited, &ResGroupProcs[procno]);
 			return;
 		}
 	}
@@ -138,14 +140,12 @@ watch_holders(int64 now_ns)
 {
 	if (now_ns - queued_at_ns < WATCH_NS)
 		return WATCH_NS;
-	if (!resgroup_places_take_watch(MyResGroup))
+	if (!resgroup_places_take_watch(awaited))
 		return PG_INT64_MAX;
 
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
-		ResGroupPlace place = resgroup_place_of(&ResGroupProcs[procno]);
-
-		if (place.state == RESGROUP_PLACE_HELD && place.groupid == MyResGroup.groupid)
+		if (resgroup_places_find_held(&ResGroupProcs[procno], awaited) >= 0)
 			watch_holder(procno, now_ns);
 	}
 	return WATCH_NS;
@@ -154,10 +154,8 @@ watch_holders(int64 now_ns)
 static bool
 still_queued(void)
 {
-	ResGroupPlace place = resgroup_place_of(MyResGroupProc);
-
-	return place.state == RESGROUP_PLACE_QUEUED && place.groupid == MyResGroup.groupid &&
-		resgroup_handle_is_live(MyResGroup);
+	return resgroup_place_of(MyResGroupProc, MyResGroupProc->nplaces - 1).state == RESGROUP_PLACE_QUEUED &&
+		resgroup_handle_is_live(awaited) && resgroup_queue_is_on_track();
 }
 
 static int64
@@ -167,17 +165,20 @@ queue_remaining_ns(int64 now_ns, ResGroupResource *resource)
 	int64		timeout_ns;
 	NameData	name;
 
+	resgroup_meter_follow(now_ns);
 	if (!still_queued())
 		return 0;
-	if (resgroup_loans_granted(now_ns))
+	if (resgroup_loans_granted(RESGROUP_CONCURRENCY, now_ns))
 	{
-		resgroup_places_jump_queue(MyResGroup);
+		resgroup_places_jump_queue(awaited);
 		return 0;
 	}
 
 	*resource = RESGROUP_CONCURRENCY;
+	MyResGroupProc->held_back_by = awaited.slot;
+	MyResGroupProc->held_back_by_option = RESGROUP_OPT_MAX_CONCURRENCY;
 	nap_ns = watch_holders(now_ns);
-	timeout_ns = ceil(MyResGroup.slot->options[RESGROUP_OPT_QUEUE_TIMEOUT] * NS_PER_MS);
+	timeout_ns = ceil(awaited.slot->options[RESGROUP_OPT_QUEUE_TIMEOUT] * NS_PER_MS);
 	if (!still_queued())
 		return 0;
 	if (timeout_ns == 0)
@@ -185,22 +186,40 @@ queue_remaining_ns(int64 now_ns, ResGroupResource *resource)
 	if (now_ns - queued_at_ns < timeout_ns)
 		return Min(nap_ns, timeout_ns - (now_ns - queued_at_ns));
 
-	resgroup_slot_name(MyResGroup, &name);
+	resgroup_slot_name(awaited, &name);
+	resgroup_usage_count_event(RESGROUP_CONCURRENCY, RESGROUP_EVENT_TIMEOUT);
 	INJECTION_POINT("resgroup-queue-timeout", NULL);
 	ereport(ERROR,
-			errcode(ERRCODE_QUERY_CANCELED),
+			errcode(ERRCODE_RESOURCE_GROUP_BUSY),
 			errmsg("canceling statement due to queue timeout"),
 			errdetail("Resource group \"%s\" stayed at its \"%s\" for longer than its \"%s\".",
 					  NameStr(name), "max_concurrency", "queue_timeout"));
 }
 
+pg_noreturn static void
+refuse(void)
+{
+	NameData	name;
+
+	resgroup_slot_name(awaited, &name);
+	resgroup_usage_count_event(RESGROUP_CONCURRENCY, RESGROUP_EVENT_REFUSAL);
+	ereport(ERROR,
+			errcode(ERRCODE_RESOURCE_GROUP_BUSY),
+			errmsg("the queue of resource group \"%s\" is full", NameStr(name)),
+			errdetail("It has reached its \"%s\" of %d.", "max_queue_length",
+					  (int) awaited.slot->options[RESGROUP_OPT_MAX_QUEUE_LENGTH]));
+}
+
 static pg_noinline void
-await_place(void)
+await_place(ResGroupHandle link, ResGroupPlaceState state)
 {
 	resgroup_safepoint_assert();
+	awaited = link;
 	queued_at_ns = resgroup_now_ns();
 	PG_TRY();
 	{
+		if (state == RESGROUP_PLACE_NONE)
+			refuse();
 		resgroup_wait(queue_remaining_ns);
 	}
 	PG_CATCH();
@@ -208,41 +227,75 @@ await_place(void)
 		resgroup_places_leave();
 
 		/* A procedure may catch the error, and must not go on with no place. */
-		if (FirstSnapshotSet && OidIsValid(MyResGroup.groupid))
-			resgroup_places_await_later(MyResGroup);
+		MyResGroupProc->place_passed_on = FirstSnapshotSet;
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
 }
 
-/* Get a place in MyResGroup, giving up any other. */
-void
-resgroup_queue_enter(void)
+/* The set of our chain's links in which we have, or had, a place */
+static pg_noinline uint32
+links_with_places(void)
 {
-	/* A reload can move us to another group while we wait. */
-	do
+	uint32		links = 0;
+
+	for (int i = 0; i < MyResGroupProc->nplaces; i++)
 	{
-		ResGroupPlace place = resgroup_place_of(MyResGroupProc);
-		bool		resumes = (place.state == RESGROUP_PLACE_PASSED_ON &&
-							   place.groupid == MyResGroup.groupid);
+		ResGroupPlace place = resgroup_place_of(MyResGroupProc, i);
+		int			link = resgroup_chain_find(MyResGroupChain, &ResGroupSlots[place.slotno]);
 
-		if (place.state != RESGROUP_PLACE_NONE)
-			resgroup_places_leave();
-		if (!OidIsValid(MyResGroup.groupid))
-			return;
-
-		if (!resgroup_places_enter(MyResGroup, resumes))
-			await_place();
-		if (!resumes)
-			resgroup_usage_count(RESGROUP_CONCURRENCY, 1);
-	} while (resgroup_place_of(MyResGroupProc).groupid != MyResGroup.groupid);
+		if (link >= 0 && place.state != RESGROUP_PLACE_QUEUED)
+			links |= 1 << link;
+	}
+	return links;
 }
 
-/* Our place may have passed on while we waited. */
+/*
+ * Get a place in each link of our chain, giving up any others.  A statement that
+ * is under way is not refused, and keeps its turn where it had a place.
+ */
+void
+resgroup_queue_enter(bool under_way)
+{
+	ResGroupProc *self = MyResGroupProc;
+	ResGroupChain *chain = MyResGroupChain;
+
+	/* We can be moved while we wait. */
+	do
+	{
+		uint32		resumed = 0;
+
+		if (unlikely(self->nplaces > 0 || self->place_passed_on))
+		{
+			if (under_way || self->place_passed_on)
+				resumed = links_with_places();
+			resgroup_places_leave();
+		}
+
+		for (int i = 0; i < chain->nlimiting; i++)
+		{
+			ResGroupPlaceState state;
+
+			state = resgroup_places_enter(chain->links[i],
+										  chain->child_of[i] < 0 ? NULL : chain->links[chain->child_of[i]].slot,
+										  resumed & (1 << i) ? RESGROUP_ENTRY_RESUMED :
+										  under_way ? RESGROUP_ENTRY_UNDER_WAY : RESGROUP_ENTRY_NEW);
+			if (likely(state == RESGROUP_PLACE_HELD || state == RESGROUP_PLACE_UNCOUNTED))
+				continue;
+			await_place(chain->links[i], state);
+			if (!resgroup_queue_is_on_track())
+				break;
+		}
+		if (resumed == 0)
+			resgroup_usage_count(RESGROUP_CONCURRENCY, chain->nlimiting > 0);
+	} while (unlikely(!resgroup_queue_is_placed()));
+}
+
+/* A place may have passed on while we waited. */
 void
 resgroup_queue_check_place(void)
 {
-	if (resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_PASSED_ON)
+	if (MyResGroupProc->place_passed_on)
 		resgroup_interrupt_request(RESGROUP_REQUEST_PLACE);
 }
 

@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "enforce_layer.h"
 #include "postmaster/autovacuum.h"
 #include "postmaster/bgworker.h"
@@ -41,7 +42,7 @@ ResGroupMayStartParallelWorker(void)
 	int			available = max_worker_processes;
 	int			taken = 0;
 
-	if (!resgroup_rates_are_limited(MyResGroup))
+	if (!resgroup_chain_is_limited(MyResGroupChain))
 		return true;
 
 	for (int slotno = 0; slotno < max_worker_processes; slotno++)
@@ -52,7 +53,7 @@ ResGroupMayStartParallelWorker(void)
 			continue;
 		if (!(flags & BGWORKER_CLASS_PARALLEL))
 			available--;
-		else if (resgroup_rates_are_limited(ResGroupInheritances[slotno].group))
+		else if (ResGroupInheritances[slotno].was_limited)
 			taken++;
 	}
 	return taken < Min(available, server_max_parallel_workers()) / 2;
@@ -64,17 +65,79 @@ resgroup_reserves_allow_autovacuum(void)
 {
 	int			taken = 0;
 
-	if (!resgroup_rates_are_limited(MyResGroup))
+	if (!resgroup_chain_is_limited(MyResGroupChain))
 		return true;
 
 	pg_memory_barrier();
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
-		if ((GetPGProcByNumber(procno)->statusFlags & PROC_IS_AUTOVACUUM) &&
-			resgroup_rates_are_limited(resgroup_proc_group(&ResGroupProcs[procno])))
-			taken++;
+		ResGroupChain chain;
+
+		if (!(GetPGProcByNumber(procno)->statusFlags & PROC_IS_AUTOVACUUM))
+			continue;
+		resgroup_proc_chain(&ResGroupProcs[procno], &chain);
+		taken += resgroup_chain_is_limited(&chain);
 	}
 	return taken <= Max(autovacuum_max_workers / 2, 1);
+}
+
+/* Names a group or a tenant for as long as a session lasts, which a slot does not */
+static uint64
+login_token(ResGroupSlot *slot)
+{
+	return !resgroup_slot_is_tenant(slot) ? slot->groupid :
+		hash_bytes_extended((const unsigned char *) &slot->tenant, sizeof(slot->tenant), 0);
+}
+
+/* The caller holds ResourceGroupLock. */
+int
+resgroup_reserves_logins_to(ResGroupSlot *slot)
+{
+	uint64		token = login_token(slot);
+	int			logins = 0;
+
+	for (ProcNumber procno = 0; procno < MaxBackends; procno++)
+	{
+		for (int i = 0; i < ResGroupProcs[procno].nlogins; i++)
+			logins += (ResGroupProcs[procno].logins[i] == token);
+	}
+	return logins;
+}
+
+/* Count this session against max_sessions until it ends, wherever it goes. */
+void
+resgroup_reserves_count_login(bool is_exempt)
+{
+	ResGroupChain *chain = MyResGroupChain;
+
+	if (chain->nlinks == 0)
+		return;
+
+	LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
+	for (int i = 0; i < chain->nlinks; i++)
+	{
+		ResGroupSlot *slot = chain->links[i].slot;
+		int			limit = i < chain->nlimiting ? slot->options[RESGROUP_OPT_MAX_SESSIONS] : 0;
+		int			logins = limit > 0 ? resgroup_reserves_logins_to(slot) : 0;
+
+		if (limit > 0 && logins >= limit && !is_exempt)
+		{
+			NameData	name = slot->name;
+
+			LWLockRelease(ResourceGroupLock);
+			resgroup_usage_count_event(RESGROUP_SESSIONS, RESGROUP_EVENT_REFUSAL);
+			ereport(FATAL,
+					errcode(ERRCODE_TOO_MANY_CONNECTIONS),
+					errmsg("too many connections for resource group \"%s\"", NameStr(name)),
+					errdetail("It has reached its \"%s\" of %d.", "max_sessions", limit));
+		}
+		if (limit > 0)
+			resgroup_usage_note_peak(slot, RESGROUP_SESSIONS, logins + 1);
+		MyResGroupProc->logins[i] = login_token(slot);
+	}
+	MyResGroupProc->nlogins = chain->nlinks;
+	LWLockRelease(ResourceGroupLock);
+	resgroup_usage_count(RESGROUP_SESSIONS, 1);
 }
 
 /* The last tenth of the connections is not for sessions that would only wait. */
@@ -82,6 +145,7 @@ void
 resgroup_reserves_check_login(void)
 {
 	int			tenth = Max(MaxConnections / 10, 1);
+	ResGroupSlot *home = MyResGroupChain->home;
 	int			places;
 	int			members = 0;
 	int			waiting = 0;
@@ -90,14 +154,15 @@ resgroup_reserves_check_login(void)
 
 	if (!resgroup_handle_is_live(MyResGroup))
 		return;
-	places = MyResGroup.slot->options[RESGROUP_OPT_MAX_CONCURRENCY];
-	if ((places == 0 && !resgroup_rates_are_limited(MyResGroup)) ||
+	places = resgroup_chain_find(MyResGroupChain, home) < MyResGroupChain->nlimiting ?
+		home->options[RESGROUP_OPT_MAX_CONCURRENCY] : 0;
+	if ((places == 0 && !resgroup_chain_is_limited(MyResGroupChain)) ||
 		HaveNFreeProcs(SuperuserReservedConnections + ReservedConnections + tenth, &nfree))
 		return;
 
 	for (ProcNumber procno = 0; procno < MaxConnections; procno++)
 	{
-		if (ResGroupProcs[procno].group.groupid != MyResGroup.groupid)
+		if (ResGroupProcs[procno].chain.home != home)
 			continue;
 		members++;
 		waiting += ResGroupProcs[procno].is_waiting || GetPGProcByNumber(procno)->waitLock != NULL;
@@ -105,8 +170,11 @@ resgroup_reserves_check_login(void)
 
 	if (((places > 0 && members > places) || waiting >= tenth) &&
 		resgroup_slot_name(MyResGroup, &name))
+	{
+		resgroup_usage_count_event(RESGROUP_SESSIONS, RESGROUP_EVENT_REFUSAL);
 		ereport(FATAL,
 				errcode(ERRCODE_TOO_MANY_CONNECTIONS),
 				errmsg("too many connections for resource group \"%s\"", NameStr(name)),
 				errdetail("The group has more sessions than its limits let run, and the remaining connection slots are reserved for others."));
+	}
 }

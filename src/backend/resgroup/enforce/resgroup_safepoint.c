@@ -25,6 +25,9 @@
  */
 #define MAX_BRIEF_LOCKS 8
 
+/* Set around the one place where a base backup may wait */
+bool		ResGroupInBaseBackup = false;
+
 static const LOCALLOCK *brief_locks[MAX_BRIEF_LOCKS];
 static int	nbrief_locks = 0;
 
@@ -73,7 +76,23 @@ resgroup_safepoint_in_command(void)
 	if (proc_exit_inprogress || !IsNormalProcessingMode())
 		return false;
 	return IsCommandInProgress() || AmBackgroundWorkerProcess() ||
-		AmAutoVacuumWorkerProcess();
+		AmAutoVacuumWorkerProcess() || ResGroupInBaseBackup;
+}
+
+static bool
+is_committing(void)
+{
+	return MyResGroupPhase == RESGROUP_PHASE_COMMITTING ||
+		MyResGroupPhase == RESGROUP_PHASE_COMMITTING_WITHIN;
+}
+
+/* Would an error here fail a statement, and do no more than that? */
+bool
+resgroup_safepoint_may_fail(void)
+{
+	return CritSectionCount == 0 && resgroup_safepoint_in_command() && IsTransactionState() &&
+		!is_committing() && MyResGroupPhase != RESGROUP_PHASE_CONTROL &&
+		!InitializingParallelWorker && !ErrorIsBeingHandled();
 }
 
 bool
@@ -81,9 +100,8 @@ resgroup_safepoint_reached(void)
 {
 	return INTERRUPTS_CAN_BE_PROCESSED() &&
 		resgroup_safepoint_in_command() &&
-		IsTransactionState() &&
-		MyResGroupPhase != RESGROUP_PHASE_COMMITTING &&
-		MyResGroupPhase != RESGROUP_PHASE_COMMITTING_WITHIN &&
+		(IsTransactionState() || ResGroupInBaseBackup) &&
+		!is_committing() &&
 		MyResGroupPhase != RESGROUP_PHASE_WAITING &&
 		!InitializingParallelWorker &&
 		nbrief_locks == 0 &&

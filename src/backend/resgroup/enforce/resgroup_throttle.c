@@ -16,6 +16,7 @@
 
 #include "access/parallel.h"
 #include "enforce_layer.h"
+#include "replication/logicalworker.h"
 #include "utils/snapmgr.h"
 
 /* Far more than BEGIN, COMMIT or SET takes */
@@ -31,28 +32,33 @@ static bool logging_in = true;
 /* The debt that a pause may leave */
 static int64 pause_keeps_us;
 
-/* Move to a group whose slot we hold a reference to, or to none.  Cannot fail. */
+/* Move to a chain, which may be empty, and take over its references.  Cannot fail. */
 void
-resgroup_throttle_switch(ResGroupHandle group)
+resgroup_throttle_switch(const ResGroupChain *chain)
 {
 	bool		starting_up = IsInitProcessingMode() || InitializingParallelWorker;
+	int64		now_ns = resgroup_now_ns();
+	ResGroupChain old;
 
-	/* CPU time so far is the old group's; that of start-up is the new one's. */
-	if (OidIsValid(MyResGroup.groupid))
-		resgroup_meter_close();
+	/* CPU time so far is the old groups'; that of start-up is the new ones'. */
+	resgroup_chain_copy(&old, MyResGroupChain);
+	if (old.nlinks > 0)
+		resgroup_meter_close(now_ns);
 	else if (!starting_up)
 		(void) resgroup_cpu_sample_us();
 	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
 	light_cpu_us = 0;
 
-	resgroup_usage_switch(group);
-	if (!OidIsValid(group.groupid))
+	resgroup_usage_switch(chain, now_ns);
+	resgroup_chain_release(&old);
+	resgroup_memory_follow();
+	if (chain->nlinks == 0)
 	{
 		resgroup_cpu_arm(0, false);
 		return;
 	}
 	MyResGroupProc->may_block_others = true;
-	resgroup_meter_open();
+	resgroup_meter_open(now_ns);
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 }
 
@@ -66,7 +72,8 @@ resgroup_throttle_may_wait(void)
 			return resgroup_safepoint_reached();
 		case RESGROUP_PHASE_BETWEEN:
 		case RESGROUP_PHASE_LIGHT:
-			return ActiveSnapshotSet() && resgroup_safepoint_reached();
+			return (ActiveSnapshotSet() || IsLogicalWorker() || ResGroupInBaseBackup) &&
+				resgroup_safepoint_reached();
 		case RESGROUP_PHASE_CONTROL:
 		case RESGROUP_PHASE_COMMITTING:
 		case RESGROUP_PHASE_COMMITTING_WITHIN:
@@ -84,12 +91,14 @@ wait_unless_lent(int64 debt_ns, int64 now_ns, ResGroupResource *rate)
 
 	if (resgroup_loans_in_force(now_ns))
 		return 0;
-	if (debt_ns == 0)
+	if (debt_ns > 0)
+		resgroup_tabs_blame(*rate);
+	else
 	{
 		*rate = RESGROUP_CPU;
 		wait_ns = resgroup_lanes_wait_ns();
 	}
-	return wait_ns > 0 && resgroup_loans_granted(now_ns) ? 0 : wait_ns;
+	return wait_ns > 0 && resgroup_loans_granted(*rate, now_ns) ? 0 : wait_ns;
 }
 
 static int64
@@ -185,4 +194,26 @@ resgroup_throttle_at_error(void)
 		tick(resgroup_meter_charge_cpu());
 	if (ResGroupMeterUnsettled)
 		resgroup_meter_step_aside();
+}
+
+/* Called as a base backup reads a file.  It has no transaction, and waits only here. */
+void
+ResGroupAtBackupRead(int64 bytes)
+{
+	CHECK_FOR_INTERRUPTS();
+	ResGroupCharge(RESGROUP_READ, bytes);
+	if (!ResGroupInterruptPending)
+		return;
+
+	ResGroupInBaseBackup = true;
+	PG_TRY();
+	{
+		resgroup_interrupt_retry();
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_FINALLY();
+	{
+		ResGroupInBaseBackup = false;
+	}
+	PG_END_TRY();
 }

@@ -29,6 +29,14 @@
 /* A member that waits notices a lost client within this and one nap. */
 #define CLIENT_CHECK_NS (500 * NS_PER_MS)
 
+int			log_resource_group_waits = -1;
+
+/* The group that the present or last statement ran in, for the log */
+ResGroupHandle ResGroupOfStatement;
+
+/* Set by a process whose peer would otherwise give up on it */
+void		(*ResGroupKeepAlive) (void) = NULL;
+
 /* Nobody should hold a place, or locks, for a client that has gone. */
 static void
 check_client(int64 now_ns)
@@ -38,6 +46,10 @@ check_client(int64 now_ns)
 	if (now_ns - checked_ns < CLIENT_CHECK_NS)
 		return;
 	checked_ns = now_ns;
+
+	resgroup_failsafe_watch();
+	if (ResGroupKeepAlive != NULL)
+		ResGroupKeepAlive();
 
 	if (IsParallelWorker())
 	{
@@ -72,11 +84,29 @@ resgroup_wait_watch_workers(void)
 	check_client(resgroup_now_ns());
 }
 
+/* Log once, when the waits of our statement together pass the threshold. */
 static void
-count_wait(ResGroupResource resource, bool is_new, int64 duration_ns)
+log_wait(ResGroupResource resource, int64 duration_ns)
 {
-	if (resgroup_handle_is_live(MyResGroup))
-		resgroup_usage_count_wait(MyResGroup.slot, resource, is_new, duration_ns);
+	int64		threshold_ns = log_resource_group_waits * NS_PER_MS;
+	int64		total_ns = resgroup_proc_statement_throttled_ns(MyResGroupProc);
+	NameData	name;
+
+	if (total_ns <= threshold_ns || total_ns - duration_ns > threshold_ns ||
+		!resgroup_slot_name(MyResGroup, &name))
+		return;
+	ereport(LOG,
+			errmsg("process %d has been held back by resource group \"%s\" for %.3f ms",
+				   MyProcPid, NameStr(name), (double) total_ns / NS_PER_MS),
+			errdetail("The latest wait was for resource \"%s\".", ResGroupResources[resource].name));
+}
+
+void
+resgroup_wait_count(ResGroupResource resource, bool is_new, int64 duration_ns)
+{
+	resgroup_usage_count_wait(resource, is_new, duration_ns);
+	if (OidIsValid(MyResGroup.groupid))
+		ResGroupOfStatement = MyResGroup;
 
 	pg_atomic_fetch_add_u64(&MyResGroupProc->throttled_ns, duration_ns);
 	if (IsParallelWorker())
@@ -104,7 +134,9 @@ wait_loop(ResGroupWaitCheck remaining_ns)
 		ResetLatch(MyLatch);
 
 		now_ns = resgroup_now_ns();
-		count_wait(resource, (int) resource != previous, now_ns - start_ns);
+		resgroup_wait_count(resource, (int) resource != previous, now_ns - start_ns);
+		if (log_resource_group_waits >= 0)
+			log_wait(resource, now_ns - start_ns);
 		previous = resource;
 
 		check_client(now_ns);
@@ -140,6 +172,7 @@ resgroup_wait(ResGroupWaitCheck remaining_ns)
 		MyResGroupProc->is_waiting = MyResGroupProc->repays_lump = false;
 		resgroup_lanes_stop_waiting();
 		MyResGroupProc->waiting_for = RESGROUP_NOT_WAITING;
+		MyResGroupProc->held_back_by = NULL;
 		pgstat_report_wait_start(outer_wait_event);
 
 		/* We may have swallowed a wake-up that was meant for our caller. */

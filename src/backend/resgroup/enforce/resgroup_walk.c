@@ -35,7 +35,7 @@ resgroup_walk_add_waiter(ResGroupWalk *walk, PGPROC *waiter)
 	ResGroupProc *proc = &ResGroupProcs[GetNumberFromPGProc(waiter)];
 
 	resgroup_walk_add(walk, waiter);
-	if (proc->group.groupid != MyResGroup.groupid || proc->is_favoured)
+	if (proc->chain.home != MyResGroupChain->home || proc->is_favoured)
 		walk->found_outsider = true;
 }
 

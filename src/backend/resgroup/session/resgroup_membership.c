@@ -3,13 +3,15 @@
  * resgroup_membership.c
  *	  The one place that decides which group this process is in.
  *
- * There are two inputs.  The administrator *assigns* a group, by a role or
+ * The administrator *assigns* a group, by a role or
  * database default or else by the configuration file.  The session may *choose*
  * one, by SET or a connection option; that counts if it had the privilege to
- * leave an assigned group, or has none.  Whatever changes an input calls
+ * leave an assigned group, or has none.  A *rule* adds a second group for one
+ * statement, and a *move* replaces all of these.  Whatever changes an input calls
  * resgroup_membership_resolve(), which needs no catalog and cannot fail.
  *
  * A background worker starts with the inputs of the process that registered it.
+ * A parallel worker also follows its leader's later rules and moves.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -20,13 +22,17 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "catalog/edb_resource_group.h"
 #include "replication/logicalworker.h"
 #include "replication/walsender.h"
+#include "resgroup/resgroup_memory.h"
 #include "session_layer.h"
 #include "utils/builtins.h"
 
 /* The assigned group has yet to be looked up. */
 bool		ResGroupMembershipOutdated = false;
+
+bool		ResGroupMustRequeue = false;
 
 /* A background worker's slot number, set by the postmaster before it forks */
 int			ResGroupWorkerSlot = -1;
@@ -41,6 +47,11 @@ static NameData assigned_name;
 /* What a worker falls back on when its own setting makes no choice */
 static ResGroupChoice inherited_choice;
 
+/* What the present chain was made of */
+static ResGroupChainInputs built_from;
+static uint32 built_at_version;
+static Oid	missing_parent = InvalidOid;
+
 /* The server's own housekeeping and replication follow no default or setting. */
 bool
 resgroup_membership_is_exempt(void)
@@ -52,21 +63,203 @@ resgroup_membership_is_exempt(void)
 	return !AmRegularBackendProcess() && !am_db_walsender;
 }
 
+/* The session's group by its assignment and its choice alone */
+ResGroupHandle
+resgroup_membership_chosen(void)
+{
+	if (membership.choice.made &&
+		(membership.choice.overrides || !resgroup_handle_is_live(membership.assigned)))
+		return membership.choice.group;
+	return membership.assigned;
+}
+
+static ResGroupChainInputs
+gather_inputs(void)
+{
+	ResGroupChainInputs inputs = {.identity = &membership.identity};
+
+	if (resgroup_failsafe_reached())
+		return inputs;
+	if (resgroup_handle_is_live(membership.moved))
+	{
+		inputs.own = membership.moved;
+		return inputs;
+	}
+	if (!suspended)
+		inputs.own = resgroup_membership_chosen();
+	inputs.ruled = membership.ruled;
+
+	/*
+	 * A pool's statements that choose a key come before it, and must not all
+	 * count as one tenant's.
+	 */
+	inputs.awaits_key = membership.picks_keys && NameStr(membership.identity.key)[0] == '\0' &&
+		inputs.own.groupid == membership.assigned.groupid;
+	return inputs;
+}
+
+/* Without a rule's move */
+Oid
+resgroup_membership_own_group(void)
+{
+	ResGroupHandle own = gather_inputs().own;
+
+	return resgroup_handle_is_live(own) ? own.groupid : InvalidOid;
+}
+
+/* Returns true if the chain has changed. */
+static bool
+build_chain(bool is_outdated)
+{
+	ResGroupChainInputs inputs = gather_inputs();
+	ResGroupChain chain;
+
+	/* The postmaster, and a process that has never been in a group */
+	if (MyResGroupProc->pid == 0)
+		return false;
+
+	MyResGroupProc->is_favoured = resgroup_membership_is_favoured() || IsLogicalWorker();
+	if (!is_outdated && inputs.own.groupid == built_from.own.groupid &&
+		inputs.ruled.groupid == built_from.ruled.groupid && inputs.awaits_key == built_from.awaits_key &&
+		built_at_version == pg_atomic_read_u32(&ResGroupCtl->version))
+		return false;
+
+	if (membership.identity.session_pid == 0)
+	{
+		membership.identity.session_pid = MyProcPid;
+		membership.identity.session_start = MyStartTimestamp;
+	}
+	built_from = inputs;
+	built_at_version = pg_atomic_read_u32(&ResGroupCtl->version);
+	missing_parent = resgroup_chain_build(&chain, &inputs);
+
+	if (resgroup_chain_equal(&chain, MyResGroupChain))
+	{
+		resgroup_chain_release(&chain);
+		resgroup_memory_follow();
+		return false;
+	}
+	resgroup_throttle_switch(&chain);
+	return true;
+}
+
 void
 resgroup_membership_resolve(void)
 {
-	ResGroupHandle group = membership.assigned;
-
-	if (membership.choice.made &&
-		(membership.choice.overrides || !resgroup_handle_is_live(group)))
-		group = membership.choice.group;
-
-	if (suspended || !resgroup_handle_is_live(group))
-		group = RESGROUP_NO_HANDLE;
-	if (group.groupid != MyResGroup.groupid)
-		resgroup_throttle_switch(group);
-	MyResGroupProc->is_favoured = resgroup_membership_is_favoured();
+	build_chain(false);
 	ResGroupReferencesChanged = true;
+}
+
+void
+resgroup_membership_set_key(const char *key)
+{
+	if (strcmp(key, NameStr(membership.identity.key)) == 0)
+		return;
+	namestrcpy(&membership.identity.key, key);
+	ResGroupMustRequeue |= build_chain(true);
+}
+
+/* Hold a running statement to limits that it did not begin under. */
+static void
+resolve_under_way(void)
+{
+	if (build_chain(false))
+	{
+		ResGroupMustRequeue = true;
+		resgroup_interrupt_request(RESGROUP_REQUEST_PLACE);
+		SetLatch(MyLatch);
+	}
+	if (MyResGroupChain->nlinks > 0)
+		ResGroupOfStatement = MyResGroup;
+	ResGroupReferencesChanged = true;
+	if (ResGroupMemoryLimited)
+		resgroup_memory_recheck();
+}
+
+/*
+ * Put this statement and its workers in a second group, or with InvalidOid end
+ * that.  Reads no catalog, and returns false if the group has no slot.
+ */
+bool
+resgroup_membership_apply_rule(Oid groupid)
+{
+	ResGroupHandle group = RESGROUP_NO_HANDLE;
+
+	Assert(!IsParallelWorker());
+	if (groupid == membership.ruled.groupid)
+		return true;
+	if (OidIsValid(groupid) && resgroup_references_take(groupid, false, &group) != RESGROUP_LOADED)
+		return false;
+
+	membership.ruled = group;
+	pg_atomic_write_u32(&resgroup_proc_of(MyProc)->ruled_groupid, groupid);
+	resgroup_proc_signal_workers(MyProc);
+	if (OidIsValid(groupid))
+		resolve_under_way();
+	else
+		resgroup_membership_resolve();
+	return true;
+}
+
+static void
+follow_group(Oid groupid, ResGroupHandle *group)
+{
+	if (!OidIsValid(groupid))
+		*group = RESGROUP_NO_HANDLE;
+	else if (groupid != group->groupid || !resgroup_handle_is_live(*group))
+		resgroup_references_take(groupid, false, group);
+}
+
+/* Read what others have decided for us. */
+static void
+follow_leader_and_mover(void)
+{
+	PGPROC	   *leader = IsParallelWorker() ? resgroup_leader_of(MyProc) : MyProc;
+	ResGroupProc *shared = resgroup_proc_of(leader);
+	bool		is_moved;
+	Oid			groupid;
+
+	LWLockAcquire(ResourceGroupLock, LW_SHARED);
+	is_moved = (shared->moved_pid == leader->pid);
+	groupid = shared->moved_groupid;
+	LWLockRelease(ResourceGroupLock);
+
+	if (is_moved)
+		follow_group(groupid, &membership.moved);
+	if (leader != MyProc)
+		follow_group(pg_atomic_read_u32(&shared->ruled_groupid), &membership.ruled);
+}
+
+/* We were signalled, or one of our groups has changed. */
+void
+resgroup_membership_regroup(void)
+{
+	follow_leader_and_mover();
+	resolve_under_way();
+}
+
+/* Read from the catalog any group of our chain that its slot is no good for. */
+void
+resgroup_membership_load_links(void)
+{
+	for (int i = 0; i < MyResGroupChain->nlinks; i++)
+	{
+		ResGroupHandle link = MyResGroupChain->links[i];
+
+		if (resgroup_handle_is_live(link) && link.slot->stale && !resgroup_slot_is_tenant(link.slot))
+			resgroup_load_again(link.groupid);
+	}
+	build_chain(false);
+
+	for (int i = 0; i < RESGROUP_MAX_LIMITING && OidIsValid(missing_parent); i++)
+	{
+		ResGroupHandle parent;
+
+		if (resgroup_references_take(missing_parent, true, &parent) == RESGROUP_NO_SLOT &&
+			!resgroup_membership_is_favoured())
+			resgroup_references_report_no_slot(get_resource_group_name(missing_parent, false), ERROR);
+		build_chain(true);
+	}
 }
 
 void
@@ -110,6 +303,7 @@ bool
 resgroup_membership_is_favoured(void)
 {
 	return current_role_is_superuser && started && !membership.choice.made &&
+		!resgroup_handle_is_live(membership.moved) && !resgroup_handle_is_live(membership.ruled) &&
 		membership.source <= PGC_S_DATABASE;
 }
 
@@ -129,7 +323,7 @@ ResGroupRegisterWorker(int worker_slot)
 {
 	ResGroupInheritances[worker_slot] = (ResGroupInheritance)
 	{
-		MyResGroup, membership
+		MyResGroupChain->nlinks > 0, resgroup_chain_is_limited(MyResGroupChain), membership
 	};
 }
 
@@ -149,13 +343,16 @@ inherit(void)
 	if (!AmBackgroundWorkerProcess())
 		return false;
 	inheritance = ResGroupInheritances[ResGroupWorkerSlot];
-	if (!IsParallelWorker() && !OidIsValid(inheritance.group.groupid))
+	if (!IsParallelWorker() && !inheritance.was_member)
 		return false;
 
 	take_over(&inheritance.membership.assigned);
 	take_over(&inheritance.membership.choice.group);
+	take_over(&inheritance.membership.ruled);
+	take_over(&inheritance.membership.moved);
 	membership = inheritance.membership;
 	inherited_choice = membership.choice;
+	follow_leader_and_mover();
 	resgroup_membership_resolve();
 	return true;
 }
@@ -171,6 +368,7 @@ resgroup_membership_start(Snapshot snapshot)
 		return true;
 	}
 	resgroup_membership_look_up(snapshot);
+	resgroup_membership_load_links();
 	return false;
 }
 
@@ -243,6 +441,8 @@ resgroup_membership_look_up(Snapshot snapshot)
 	NameData	name = assigned_name;
 	uint32		file_version = membership.source == PGC_S_FILE ? resgroup_file_read(&name) : 0;
 
+	membership.picks_keys = NameStr(name)[0] != '\0' &&
+		pg_parameter_aclcheck(RESGROUP_SETTING, GetAuthenticatedUserId(), ACL_SET) == ACLCHECK_OK;
 	assign(&name,
 		   resgroup_references_take_name(NameStr(name), snapshot, WARNING,
 										 superuser() ? WARNING : ERROR),
@@ -270,5 +470,6 @@ resgroup_membership_needs(Oid groupid)
 {
 	return groupid == membership.assigned.groupid ||
 		groupid == membership.choice.group.groupid ||
+		groupid == membership.ruled.groupid || groupid == membership.moved.groupid ||
 		groupid == inherited_choice.group.groupid;
 }

@@ -23,7 +23,7 @@ pass_on_assignment(Oid databaseid, Oid roleid)
 {
 	Oid			groupid = resgroup_membership_assigned().groupid;
 
-	if (!OidIsValid(groupid) || resgroup_defaults_may_override())
+	if (!OidIsValid(groupid) || resgroup_defaults_may_assign())
 		return;
 
 	/* The name must stay the group's until we commit. */

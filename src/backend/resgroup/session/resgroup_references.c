@@ -36,8 +36,10 @@ at_subxact_event(SubXactEvent event, SubTransactionId subid,
 static void
 at_exit(int code, Datum arg)
 {
+	static const ResGroupChain no_groups = {0};
+
 	resgroup_places_leave();
-	resgroup_throttle_switch(RESGROUP_NO_HANDLE);
+	resgroup_throttle_switch(&no_groups);
 	foreach_ptr(ResGroupHandle, reference, references)
 		resgroup_slot_release(*reference);
 	references = NIL;
@@ -89,7 +91,17 @@ resgroup_references_take(Oid groupid, bool may_read, ResGroupHandle *group)
 	return result;
 }
 
-/* The same by name.  An empty name, or a failure below ERROR, gives no group. */
+void
+resgroup_references_report_no_slot(const char *name, int elevel)
+{
+	ereport(elevel,
+			errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("cannot join resource group \"%s\": more than \"%s\" (%d) groups would be in use",
+				   name, "edb_max_resource_groups", edb_max_resource_groups),
+			elevel == WARNING ? errdetail("The session runs in no resource group.") : 0);
+}
+
+/* Take a reference by name.  An empty name, or a failure below ERROR, gives no group. */
 ResGroupHandle
 resgroup_references_take_name(const char *name, Snapshot snapshot,
 							  int missing_elevel, int no_slot_elevel)
@@ -110,12 +122,7 @@ resgroup_references_take_name(const char *name, Snapshot snapshot,
 				missing_elevel == WARNING ?
 				errdetail("The session runs in no resource group.") : 0);
 	else if (result == RESGROUP_NO_SLOT)
-		ereport(no_slot_elevel,
-				errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("cannot join resource group \"%s\": more than \"%s\" (%d) groups would be in use",
-					   name, "edb_max_resource_groups", edb_max_resource_groups),
-				no_slot_elevel == WARNING ?
-				errdetail("The session runs in no resource group.") : 0);
+		resgroup_references_report_no_slot(name, no_slot_elevel);
 	return group;
 }
 

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "replication/walsender.h"
 #include "session_layer.h"
 #include "tcop/pquery.h"
 #include "utils/snapmgr.h"
@@ -22,6 +23,11 @@ static bool takes_places = false;
 
 /* The start of the statement at which the meter was last refreshed */
 static TimestampTz refreshed_at = 0;
+static TimestampTz statement_started_at = 0;
+
+/* As of when we know that the slots of our chain match the catalog */
+static uint64 loaded_generation;
+static ResGroupSlot *loaded_for = NULL;
 
 static void
 reload_handler(SIGNAL_ARGS)
@@ -50,6 +56,8 @@ ResGroupInitSession(Snapshot snapshot)
 	takes_places = true;
 	resgroup_setting_log_in(snapshot);
 
+	if (AmRegularBackendProcess() || am_db_walsender)
+		resgroup_reserves_count_login(superuser());
 	if (resgroup_membership_is_favoured())
 		resgroup_meter_favour(true);
 	else if (AmRegularBackendProcess() && !superuser())
@@ -72,13 +80,18 @@ ResGroupAtReplicationCommand(void)
 static inline bool
 needs_place(void)
 {
-	ResGroupPlace place = resgroup_place_of(MyResGroupProc);
-
-	if (likely(place.state != RESGROUP_PLACE_PASSED_ON) &&
-		(place.groupid == MyResGroup.groupid ||
-		 (OidIsValid(place.groupid) && FirstSnapshotSet && ActiveSnapshotSet())))
+	if (likely(!MyResGroupProc->place_passed_on) &&
+		(resgroup_queue_is_placed() ||
+		 (MyResGroupProc->nplaces > 0 && !ResGroupMustRequeue && FirstSnapshotSet && ActiveSnapshotSet())))
 		return false;
 	return takes_places && !resgroup_membership_is_favoured();
+}
+
+static void
+take_places(bool under_way)
+{
+	ResGroupMustRequeue = false;
+	resgroup_queue_enter(under_way);
 }
 
 void
@@ -94,6 +107,11 @@ ProcessResGroupInterrupt(void)
 		SetLatch(MyLatch);
 	}
 
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_REGROUP))
+		resgroup_membership_regroup();
+	if (resgroup_interrupt_take(RESGROUP_REQUEST_MEMORY))
+		resgroup_memory_serve();
+
 	/* Charging now would move our ticket to the back, time after time. */
 	if (MyResGroupPhase != RESGROUP_PHASE_WAITING)
 	{
@@ -102,7 +120,7 @@ ProcessResGroupInterrupt(void)
 		{
 			resgroup_interrupt_take(RESGROUP_REQUEST_PLACE);
 			if (needs_place())
-				resgroup_queue_enter();
+				take_places(true);
 		}
 		resgroup_interrupt_served();
 	}
@@ -117,20 +135,28 @@ resgroup_session_start_statement(void)
 
 	if (unlikely(AmWalSenderProcess()))
 		resgroup_membership_suspend(false);
+
+	/* One message can hold several statements, and the log times them as one. */
+	if (now != statement_started_at)
+	{
+		statement_started_at = now;
+		ResGroupOfStatement = MyResGroup;
+		pg_atomic_write_u64(&MyResGroupProc->throttled_before_ns, resgroup_proc_throttled_ns(MyResGroupProc));
+	}
 	if (!OidIsValid(MyResGroup.groupid))
 		return;
 
 	/* The unsigned difference is also large if the clock was set back. */
 	refresh = (uint64) (now - refreshed_at) >= RESGROUP_FLUSH_NS / NS_PER_US ||
-		resgroup_meter_is_outdated();
+		resgroup_tabs_are_outdated();
 	if (likely(!refresh && !ResGroupInterruptPending))
 		return;
 
 	if (refresh)
 	{
 		refreshed_at = now;
-		MyResGroupProc->is_favoured = resgroup_membership_is_favoured();
-		if (MyResGroupProc->is_favoured)
+		resgroup_membership_resolve();
+		if (resgroup_membership_is_favoured())
 			resgroup_meter_favour(false);
 	}
 	resgroup_throttle_start_statement(refresh);
@@ -146,14 +172,19 @@ resgroup_session_start_statement(void)
 void
 resgroup_session_end_statement(void)
 {
+	resgroup_memory_end_statement();
 	if (unlikely(ResGroupInterruptPending) && INTERRUPTS_CAN_BE_PROCESSED() &&
 		!(MyXactFlags & XACT_FLAGS_NEEDIMMEDIATECOMMIT))
+	{
 		ProcessResGroupInterrupt();
+		resgroup_memory_end_statement();
+	}
 }
 
 void
 resgroup_session_statement_error(void)
 {
+	resgroup_memory_end_statement();
 	resgroup_throttle_at_error();
 	if (resgroup_membership_is_favoured())
 		resgroup_meter_favour(true);
@@ -162,12 +193,15 @@ resgroup_session_statement_error(void)
 static pg_noinline void
 catch_up_with_catalog(void)
 {
+	uint64		generation = pg_atomic_read_membarrier_u64(&ResGroupCtl->catalog_generation);
+
 	if (IsInParallelMode() || !resgroup_safepoint_reached())
 		return;
 	if (ResGroupMembershipOutdated)
 		resgroup_membership_look_up(NULL);
-	if (resgroup_handle_is_live(MyResGroup) && MyResGroup.slot->stale)
-		resgroup_load_again(MyResGroup.groupid);
+	resgroup_membership_load_links();
+	loaded_generation = generation;
+	loaded_for = MyResGroup.slot;
 }
 
 /*
@@ -183,8 +217,8 @@ resgroup_session_snapshot(void)
 
 	if (unlikely(ResGroupInterruptPending))
 		resgroup_interrupt_retry();
-	if (unlikely(ResGroupMembershipOutdated ||
-				 (OidIsValid(MyResGroup.groupid) && MyResGroup.slot->stale)))
+	if (unlikely(ResGroupMembershipOutdated || loaded_for != MyResGroup.slot ||
+				 loaded_generation != pg_atomic_read_u64(&ResGroupCtl->catalog_generation)))
 		catch_up_with_catalog();
 
 	must_queue = needs_place();
@@ -201,7 +235,7 @@ resgroup_session_snapshot(void)
 	if (must_settle && resgroup_meter_start_xact())
 		resgroup_throttle_pay();
 	if (must_queue)
-		resgroup_queue_enter();
+		take_places(false);
 }
 
 void
@@ -233,14 +267,7 @@ resgroup_session_utility(Node *statement)
 static bool
 reference_is_needed(Oid groupid)
 {
-	if (resgroup_membership_needs(groupid) || groupid == resgroup_setting_reset_groupid())
-		return true;
-	if (groupid != resgroup_place_of(MyResGroupProc).groupid)
-		return false;
-
-	/* Look again once the place has been given up. */
-	ResGroupReferencesChanged = true;
-	return true;
+	return resgroup_membership_needs(groupid) || groupid == resgroup_setting_reset_groupid();
 }
 
 void
@@ -262,7 +289,9 @@ resgroup_session_end_xact(void)
 	if (unlikely(ResGroupReferencesChanged || !resgroup_handle_is_live(MyResGroup)))
 	{
 		resgroup_membership_end_xact();
+
+		/* The next statement must not be blamed for this one's waits. */
 		ResGroupSessionActive = resgroup_references_prune(reference_is_needed) ||
-			ResGroupMembershipOutdated;
+			ResGroupMembershipOutdated || OidIsValid(ResGroupOfStatement.groupid);
 	}
 }

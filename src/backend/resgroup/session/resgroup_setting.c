@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroup_setting.c
- *	  The hooks of the edb_resource_group setting.
+ *	  The hooks of the settings edb_resource_group and resource_group_key.
  *
  * The assign hook runs during abort and cannot fail, so the check hook finds the
  * group and takes a reference to its slot.  Values that come from the
@@ -123,7 +123,10 @@ assign_resource_group(const char *newval, void *extra)
 		resgroup_file_publish(newval);
 }
 
-/* Show the group's present name, which follows RENAME and DROP. */
+/*
+ * Show the group's present name, which follows RENAME and DROP.  What is reported
+ * between commands leaves a move out, since a pooler would repeat it as a SET.
+ */
 const char *
 show_resource_group(void)
 {
@@ -131,7 +134,7 @@ show_resource_group(void)
 
 	if (resgroup_membership_is_exempt())
 		return edb_resource_group;
-	resgroup_slot_name(MyResGroup, &name);
+	resgroup_slot_name(resgroup_safepoint_in_command() ? MyResGroup : resgroup_membership_chosen(), &name);
 	return NameStr(name);
 }
 
@@ -147,4 +150,33 @@ resgroup_setting_log_in(Snapshot snapshot)
 	*(ResGroupChoice *) record->reset_extra =
 		make_choice(edb_resource_group, snapshot, superuser() ? WARNING : ERROR);
 	resgroup_membership_choose(record->reset_extra);
+}
+
+/* Any new key is a new budget, and so as good as leaving the group. */
+bool
+check_resource_group_key(char **newval, void **extra, GucSource source)
+{
+	if (strlen(*newval) >= NAMEDATALEN)
+	{
+		GUC_check_errdetail("A key can have at most %d bytes.", NAMEDATALEN - 1);
+		return false;
+	}
+	if (source < PGC_S_CLIENT || source == PGC_S_TEST || InitializingParallelWorker ||
+		(IsTransactionState() && resgroup_defaults_may_override()) ||
+		strcmp(*newval, GetConfigOptionResetString(RESGROUP_KEY_SETTING)) == 0)
+		return true;
+
+	GUC_check_errcode(ERRCODE_INSUFFICIENT_PRIVILEGE);
+	GUC_check_errmsg("permission denied to set parameter \"%s\"", RESGROUP_KEY_SETTING);
+	GUC_check_errdetail("Only roles with the %s privilege on parameter \"%s\" may change it.",
+						"SET", RESGROUP_SETTING);
+	return false;
+}
+
+/* A parallel worker has its leader's key from the start. */
+void
+assign_resource_group_key(const char *newval, void *extra)
+{
+	if (!InitializingParallelWorker)
+		resgroup_membership_set_key(newval);
 }

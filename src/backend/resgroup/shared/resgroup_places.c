@@ -11,6 +11,9 @@
  * In a group with no max_concurrency a transaction writes only its own entry.
  * Whoever sets a limit counts those transactions in.
  *
+ * A process has a place in each group of its chain.  It gets them one by one, so
+ * only its last can be a wait.  A parent admits its children in turn, by weight.
+ *
  * Copyright (c) 2027, Sluice contributors
  *
  * src/backend/resgroup/shared/resgroup_places.c
@@ -59,29 +62,37 @@ place_word(ResGroupHandle group, ResGroupPlaceState state)
 	return place.word;
 }
 
+static pg_atomic_uint64 *
+last_place(ResGroupProc *proc)
+{
+	return &proc->places[proc->nplaces - 1];
+}
+
 /* The callers of these two hold the mutex. */
 static void
 dequeue(ResGroupSlot *slot, ResGroupProc *proc)
 {
-	dlist_delete(&proc->queue_link);
-	if (dlist_is_empty(&slot->queue))
+	dclist_delete_from(&slot->queue, &proc->queue_link);
+	if (dclist_is_empty(&slot->queue))
 		pg_atomic_fetch_and_u64(&slot->places, ~PLACES_QUEUED);
 }
 
 static void
 admit(ResGroupHandle group, ResGroupProc *proc)
 {
-	pg_atomic_fetch_add_u64(&group.slot->places, 1);
+	resgroup_usage_note_peak(group.slot, RESGROUP_CONCURRENCY,
+							 pg_atomic_add_fetch_u64(&group.slot->places, 1) & PLACES_HELD_MASK);
 	dequeue(group.slot, proc);
-	pg_atomic_write_u64(&proc->place, place_word(group, RESGROUP_PLACE_HELD));
+	group.slot->queue_clock = Max(group.slot->queue_clock, proc->queue_tag);
+	pg_atomic_write_u64(last_place(proc), place_word(group, RESGROUP_PLACE_HELD));
 }
 
 static ResGroupProc *
 first_in_queue(ResGroupHandle group)
 {
-	if (!resgroup_handle_is_live(group) || dlist_is_empty(&group.slot->queue))
+	if (!resgroup_handle_is_live(group) || dclist_is_empty(&group.slot->queue))
 		return NULL;
-	return dlist_head_element(ResGroupProc, queue_link, &group.slot->queue);
+	return dclist_head_element(ResGroupProc, queue_link, &group.slot->queue);
 }
 
 /* Call this too when the queue has a new first, who has the holders to watch. */
@@ -131,47 +142,90 @@ enter_uncounted(ResGroupHandle group)
 	uint64		uncounted = place_word(group, RESGROUP_PLACE_UNCOUNTED);
 
 	/* Either we see a new limit, or whoever sets it sees us. */
-	pg_atomic_write_membarrier_u64(&MyResGroupProc->place, uncounted);
+	pg_atomic_write_membarrier_u64(last_place(MyResGroupProc), uncounted);
 	return limit_of(group.slot) == 0 ||
-		!pg_atomic_compare_exchange_u64(&MyResGroupProc->place, &uncounted, 0);
+		!pg_atomic_compare_exchange_u64(last_place(MyResGroupProc), &uncounted, 0);
 }
 
-static pg_noinline void
-enqueue(ResGroupHandle group, bool at_head)
+/* Go behind those with no greater tag.  The caller holds the mutex. */
+static void
+insert_in_turn(ResGroupSlot *slot, ResGroupSlot *child)
+{
+	ResGroupProc *self = MyResGroupProc;
+	double	   *last_tag = child ? &child->queue_tag : &slot->own_queue_tag;
+	double		turn = 1.0 / (child ? resgroup_slot_weight(child) : RESGROUP_DEFAULT_WEIGHT);
+	dlist_iter	iter;
+
+	/*
+	 * Those who gave up waiting, or had another parent, must not count for
+	 * good.
+	 */
+	if (dclist_is_empty(&slot->queue))
+		*last_tag = slot->queue_clock;
+	else
+		*last_tag = Min(*last_tag, dclist_tail_element(ResGroupProc, queue_link, &slot->queue)->queue_tag);
+	self->queue_tag = *last_tag = Max(*last_tag, slot->queue_clock) + turn;
+
+	dlist_reverse_foreach(iter, &slot->queue.dlist)
+	{
+		if (dlist_container(ResGroupProc, queue_link, iter.cur)->queue_tag <= self->queue_tag)
+		{
+			dclist_insert_after(&slot->queue, iter.cur, &self->queue_link);
+			return;
+		}
+	}
+	dclist_push_head(&slot->queue, &self->queue_link);
+}
+
+/* Returns false if the queue is full. */
+static pg_noinline bool
+enqueue(ResGroupHandle group, ResGroupSlot *child, ResGroupEntry entry)
 {
 	ResGroupSlot *slot = group.slot;
+	ResGroupProc *self = MyResGroupProc;
+	int			max_length;
 
 	SpinLockAcquire(&slot->mutex);
-	pg_atomic_write_u64(&MyResGroupProc->place, place_word(group, RESGROUP_PLACE_QUEUED));
+	max_length = slot->options[RESGROUP_OPT_MAX_QUEUE_LENGTH];
 	if (resgroup_handle_is_live(group))
 	{
-		MyResGroupProc->waits_its_turn = false;
-		if (at_head)
-			dlist_push_head(&slot->queue, &MyResGroupProc->queue_link);
+		if (entry == RESGROUP_ENTRY_NEW && max_length > 0 && dclist_count(&slot->queue) >= max_length)
+		{
+			SpinLockRelease(&slot->mutex);
+			return false;
+		}
+
+		self->waits_its_turn = false;
+		self->queue_tag = slot->queue_clock;
+		if (entry == RESGROUP_ENTRY_RESUMED)
+			dclist_push_head(&slot->queue, &self->queue_link);
 		else
-			dlist_push_tail(&slot->queue, &MyResGroupProc->queue_link);
+			insert_in_turn(slot, child);
 		pg_atomic_fetch_or_u64(&slot->places, PLACES_QUEUED);
 	}
+	pg_atomic_write_u64(last_place(self), place_word(group, RESGROUP_PLACE_QUEUED));
 	SpinLockRelease(&slot->mutex);
 
 	/* A place given back before the flag was set woke nobody. */
 	admit_waiters(group);
+	return true;
 }
 
 /*
- * Take a place, or else join the queue and return false.  Then our latch is
- * set when we hold a place, or when the group is dropped.
+ * Take one more place, coming from a child or not.  If that returns QUEUED, our
+ * latch is set when we hold it, or when the group is dropped.  NONE is a refusal.
  */
-bool
-resgroup_places_enter(ResGroupHandle group, bool at_head)
+ResGroupPlaceState
+resgroup_places_enter(ResGroupHandle group, ResGroupSlot *child, ResGroupEntry entry)
 {
 	ResGroupSlot *slot = group.slot;
 	uint64		places;
 
-	Assert(resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_NONE);
+	Assert(MyResGroupProc->nplaces < RESGROUP_MAX_LIMITING);
+	MyResGroupProc->nplaces++;
 
 	if (limit_of(slot) == 0 && enter_uncounted(group))
-		return true;
+		return RESGROUP_PLACE_UNCOUNTED;
 
 	places = pg_atomic_read_u64(&slot->places);
 	while (belongs_to(places, group) && !(places & PLACES_QUEUED) &&
@@ -179,12 +233,12 @@ resgroup_places_enter(ResGroupHandle group, bool at_head)
 	{
 		if (pg_atomic_compare_exchange_u64(&slot->places, &places, places + 1))
 		{
-			pg_atomic_write_u64(&MyResGroupProc->place, place_word(group, RESGROUP_PLACE_HELD));
-			return true;
+			pg_atomic_write_u64(last_place(MyResGroupProc), place_word(group, RESGROUP_PLACE_HELD));
+			resgroup_usage_note_peak(slot, RESGROUP_CONCURRENCY, (places & PLACES_HELD_MASK) + 1);
+			return RESGROUP_PLACE_HELD;
 		}
 	}
-	enqueue(group, at_head);
-	return false;
+	return enqueue(group, child, entry) ? RESGROUP_PLACE_QUEUED : RESGROUP_PLACE_NONE;
 }
 
 /* The caller holds the mutex.  Dropping a group empties its queue. */
@@ -192,28 +246,34 @@ static bool
 still_queued(ResGroupHandle group)
 {
 	return resgroup_handle_is_live(group) &&
-		resgroup_place_of(MyResGroupProc).state == RESGROUP_PLACE_QUEUED;
+		resgroup_place_of(MyResGroupProc, MyResGroupProc->nplaces - 1).state == RESGROUP_PLACE_QUEUED;
 }
 
-/* Give up our place, or our wait for one, if any. */
+/* Give up our places, and our wait for one, if any. */
 void
 resgroup_places_leave(void)
 {
-	ResGroupPlace place = resgroup_place_of(MyResGroupProc);
-	ResGroupHandle group = {place.groupid, &ResGroupSlots[place.slotno]};
+	ResGroupProc *self = MyResGroupProc;
 
-	if (unlikely(place.state == RESGROUP_PLACE_QUEUED))
+	for (; self->nplaces > 0; self->nplaces--)
 	{
-		SpinLockAcquire(&group.slot->mutex);
-		if (still_queued(group))
-			dequeue(group.slot, MyResGroupProc);
-		SpinLockRelease(&group.slot->mutex);
-		admit_waiters(group);
-	}
+		ResGroupPlace place = resgroup_place_of(self, self->nplaces - 1);
+		ResGroupHandle group = {place.groupid, &ResGroupSlots[place.slotno]};
 
-	place.word = pg_atomic_exchange_u64(&MyResGroupProc->place, 0);
-	if (place.state == RESGROUP_PLACE_HELD)
-		give_back(group);
+		if (unlikely(place.state == RESGROUP_PLACE_QUEUED))
+		{
+			SpinLockAcquire(&group.slot->mutex);
+			if (still_queued(group))
+				dequeue(group.slot, self);
+			SpinLockRelease(&group.slot->mutex);
+			admit_waiters(group);
+		}
+
+		place.word = pg_atomic_exchange_u64(last_place(self), 0);
+		if (place.state == RESGROUP_PLACE_HELD)
+			give_back(group);
+	}
+	self->place_passed_on = false;
 }
 
 /* Stop waiting, and hold a place even if that exceeds the limit. */
@@ -240,11 +300,22 @@ resgroup_places_take_watch(ResGroupHandle group)
 	return is_first;
 }
 
-/* With no place, act as one whose place has passed on. */
-void
-resgroup_places_await_later(ResGroupHandle group)
+static int
+find_place(ResGroupProc *proc, uint64 word)
 {
-	pg_atomic_write_u64(&MyResGroupProc->place, place_word(group, RESGROUP_PLACE_PASSED_ON));
+	for (int i = 0; i < *(volatile int *) &proc->nplaces; i++)
+	{
+		if (pg_atomic_read_u64(&proc->places[i]) == word)
+			return i;
+	}
+	return -1;
+}
+
+/* Which of a process's places is one that it holds in this group; -1 if none */
+int
+resgroup_places_find_held(ResGroupProc *proc, ResGroupHandle group)
+{
+	return find_place(proc, place_word(group, RESGROUP_PLACE_HELD));
 }
 
 /* Give another process's place to the queue, if it still holds that. */
@@ -252,16 +323,20 @@ void
 resgroup_places_pass_on(ResGroupHandle group, ResGroupProc *holder)
 {
 	uint64		held = place_word(group, RESGROUP_PLACE_HELD);
+	int			index = find_place(holder, held);
 
-	if (pg_atomic_compare_exchange_u64(&holder->place, &held,
-									   place_word(group, RESGROUP_PLACE_PASSED_ON)))
-		give_back(group);
+	if (index < 0 ||
+		!pg_atomic_compare_exchange_u64(&holder->places[index], &held,
+										place_word(group, RESGROUP_PLACE_PASSED_ON)))
+		return;
+	holder->place_passed_on = true;
+	give_back(group);
 }
 
-int
-resgroup_places_held(ResGroupSlot *slot)
+bool
+resgroup_places_in_use(ResGroupSlot *slot)
 {
-	return pg_atomic_read_u64(&slot->places) & PLACES_HELD_MASK;
+	return (pg_atomic_read_u64(&slot->places) & (PLACES_HELD_MASK | PLACES_QUEUED)) != 0;
 }
 
 /* The slot has a new group, or none.  The caller holds the mutex. */
@@ -269,7 +344,8 @@ void
 resgroup_places_reset(ResGroupSlot *slot)
 {
 	pg_atomic_write_u64(&slot->places, (uint64) slot->groupid << PLACES_GROUP_SHIFT);
-	dlist_init(&slot->queue);
+	dclist_init(&slot->queue);
+	slot->queue_tag = 0;
 }
 
 /* max_concurrency may have changed.  The caller holds ResourceGroupLock. */
@@ -281,15 +357,15 @@ resgroup_places_apply_limit(ResGroupHandle group)
 	{
 		for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 		{
-			pg_atomic_uint64 *place = &ResGroupProcs[procno].place;
 			uint64		uncounted = place_word(group, RESGROUP_PLACE_UNCOUNTED);
+			int			index = find_place(&ResGroupProcs[procno], uncounted);
 
-			if (pg_atomic_read_u64(place) != uncounted)
+			if (index < 0)
 				continue;
 
 			/* Count first: the holder may give the place back at once. */
 			pg_atomic_fetch_add_u64(&group.slot->places, 1);
-			if (!pg_atomic_compare_exchange_u64(place, &uncounted,
+			if (!pg_atomic_compare_exchange_u64(&ResGroupProcs[procno].places[index], &uncounted,
 												place_word(group, RESGROUP_PLACE_HELD)))
 				pg_atomic_fetch_sub_u64(&group.slot->places, 1);
 		}

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
 #include <time.h>
 
 #include "shared_layer.h"
@@ -26,7 +27,30 @@ set_shared_pid(pid_t pid)
 {
 	LWLockAcquire(ResourceGroupLock, LW_EXCLUSIVE);
 	MyResGroupProc->pid = pid;
+	MyResGroupProc->nlogins = 0;
 	LWLockRelease(ResourceGroupLock);
+}
+
+/* Called by every backend, before others can find it. */
+void
+ResGroupInitProcess(void)
+{
+	ResGroupProc *self = resgroup_proc_of(MyProc);
+
+	self->moved_pid = 0;
+	self->vacuum_xact = InvalidLocalTransactionId;
+	pg_atomic_write_u32(&self->ruled_groupid, InvalidOid);
+	pg_atomic_write_u64(&self->temp_space, 0);
+}
+
+/* Called by the handler of SIGUSR1; see resgroup_proc_signal(). */
+void
+HandleResGroupSignal(void)
+{
+	if (MyProc == NULL || !resgroup_proc_of(MyProc)->has_news)
+		return;
+	resgroup_proc_of(MyProc)->has_news = false;
+	resgroup_interrupt_request(RESGROUP_REQUEST_REGROUP);
 }
 
 /* The caller must be ready for RESGROUP_TICK_SIGNAL. */
@@ -36,6 +60,7 @@ resgroup_proc_attach(void)
 	MyResGroupProc = &ResGroupProcs[MyProcNumber];
 	pg_atomic_write_u64(&MyResGroupProc->throttled_ns, 0);
 	pg_atomic_write_u64(&MyResGroupProc->workers_throttled_ns, 0);
+	pg_atomic_write_u64(&MyResGroupProc->throttled_before_ns, 0);
 	pg_atomic_write_u64(&MyResGroupProc->io_cpu_ns, 0);
 	pg_atomic_write_u64(&MyResGroupProc->used[RESGROUP_CPU], 0);
 	MyResGroupProc->flushed[RESGROUP_CPU] = 0;
@@ -54,16 +79,13 @@ resgroup_proc_detach(void)
 	MyResGroupProc = &unattached;
 }
 
-/* Another process's group, which may have been dropped */
-ResGroupHandle
-resgroup_proc_group(ResGroupProc *proc)
+/* Another process's groups, any of which may have been dropped */
+void
+resgroup_proc_chain(ResGroupProc *proc, ResGroupChain *chain)
 {
-	ResGroupHandle group;
-
 	SpinLockAcquire(&proc->usage_mutex);
-	group = proc->group;
+	resgroup_chain_copy(chain, &proc->chain);
 	SpinLockRelease(&proc->usage_mutex);
-	return group;
 }
 
 /* CPU time that a process has used, with its I/O workers'; 0 if it is gone */
@@ -87,13 +109,42 @@ resgroup_proc_wake(ResGroupProc *proc)
 	SetLatch(&GetPGProcByNumber(proc - ResGroupProcs)->procLatch);
 }
 
+/* Interrupt any backend, member or not, to look at what we set in its entry. */
+void
+resgroup_proc_signal(ProcNumber procno)
+{
+	pid_t		pid = *(volatile pid_t *) &GetPGProcByNumber(procno)->pid;
+
+	pg_memory_barrier();
+	ResGroupProcs[procno].has_news = true;
+	pg_memory_barrier();
+	if (pid != 0)
+		(void) kill(pid, SIGUSR1);
+}
+
+void
+resgroup_proc_signal_workers(PGPROC *leader)
+{
+	pg_memory_barrier();
+	for (ProcNumber procno = MaxConnections; procno < MaxBackends && leader->lockGroupLeader == leader; procno++)
+	{
+		if (GetPGProcByNumber(procno) != leader && GetPGProcByNumber(procno)->lockGroupLeader == leader)
+			resgroup_proc_signal(procno);
+	}
+}
+
 /* Have those that wait look at their group again.  The others do so anyway. */
 void
 resgroup_proc_wake_members(Oid groupid)
 {
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
-		if (ResGroupProcs[procno].group.groupid == groupid)
-			resgroup_proc_wake(&ResGroupProcs[procno]);
+		ResGroupChain *chain = &ResGroupProcs[procno].chain;
+
+		for (int i = 0; i < chain->nlinks; i++)
+		{
+			if (chain->links[i].groupid == groupid)
+				resgroup_proc_wake(&ResGroupProcs[procno]);
+		}
 	}
 }

@@ -14,7 +14,6 @@
  */
 #include "postgres.h"
 
-#include "resgroup/resgroup_guc.h"
 #include "shared_layer.h"
 
 /* The caller holds ResourceGroupLock. */
@@ -57,13 +56,7 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 
 	Assert(LWLockHeldByMeInMode(ResourceGroupLock, LW_EXCLUSIVE));
 
-	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
-	{
-		const ResGroupResourceDef *def = &ResGroupResources[rate];
-
-		if (row->options[def->option] != slot->options[def->option])
-			resgroup_rates_set(slot, rate, row->options[def->option] * def->scale);
-	}
+	resgroup_rates_configure(slot, row->options);
 
 	SpinLockAcquire(&slot->mutex);
 	memcpy(slot->options, row->options, sizeof(slot->options));
@@ -71,15 +64,19 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 	slot->groupid = row->groupid;
 	slot->stale = false;
 	if (row->groupid != old_groupid)
+	{
+		slot->incarnation++;
 		resgroup_places_reset(slot);
-	pg_atomic_fetch_add_u32(&slot->version, 1);
+	}
 	SpinLockRelease(&slot->mutex);
+	resgroup_rates_note_change(slot);
 
 	if (OidIsValid(old_groupid))
 	{
 		ResGroupHandle group = {old_groupid, slot};
 
 		resgroup_places_apply_limit(group);
+		resgroup_tenant_follow(slot);
 		resgroup_proc_wake_members(old_groupid);
 	}
 }
@@ -95,6 +92,21 @@ free_slot(ResGroupSlot *slot)
 	pg_atomic_fetch_sub_u32(&ResGroupCtl->slots_in_use, 1);
 }
 
+/* A process that is moved may be slow to take its reference. */
+static bool
+is_needed(ResGroupSlot *slot)
+{
+	if (pg_atomic_read_u32(&slot->references) > 0 || resgroup_places_in_use(slot))
+		return true;
+	for (ProcNumber procno = 0; procno < MaxBackends; procno++)
+	{
+		if (ResGroupProcs[procno].moved_groupid == slot->groupid &&
+			ResGroupProcs[procno].moved_pid == GetPGProcByNumber(procno)->pid)
+			return true;
+	}
+	return false;
+}
+
 /* Choose a free slot, or else an unreferenced one, if possible without debt. */
 static ResGroupSlot *
 choose_slot(void)
@@ -106,16 +118,20 @@ choose_slot(void)
 	for (int i = 0; i < edb_max_resource_groups; i++)
 	{
 		ResGroupSlot *slot = &ResGroupSlots[ResGroupCtl->next_victim];
+		int64		rested_at_ns[RESGROUP_NUM_RATES];
+		int64		rest_ns;
 
 		ResGroupCtl->next_victim = (ResGroupCtl->next_victim + 1) % edb_max_resource_groups;
 
 		if (!OidIsValid(slot->groupid))
 			return slot;
-		if (!all_in_use || pg_atomic_read_u32(&slot->references) > 0)
+		if (!all_in_use || is_needed(slot))
 			continue;
-		if (!resgroup_rates_in_debt(slot, now_ns))
+		rest_ns = resgroup_tenant_rest_ns(slot, now_ns);
+		if (rest_ns == 0 && resgroup_rates_rest_ns(slot, rested_at_ns, now_ns) == 0)
 			return slot;
-		indebted = slot;
+		if (rest_ns < PG_INT64_MAX)
+			indebted = slot;
 	}
 	return indebted;
 }
@@ -130,7 +146,10 @@ resgroup_slot_allocate(const ResGroupRow *row)
 	if (slot == NULL)
 		return NULL;
 	if (OidIsValid(slot->groupid))
+	{
+		resgroup_archive_store(slot);
 		free_slot(slot);
+	}
 
 	entry = hash_search(ResGroupSlotIndex, &row->groupid, HASH_ENTER, NULL);
 	entry->slot = slot;
@@ -172,12 +191,19 @@ resgroup_slot_reference(ResGroupSlot *slot)
 	};
 }
 
+/* The caller holds the lock.  Freeing a slot clears only a group's references. */
+void
+resgroup_slot_unreference(ResGroupHandle link)
+{
+	if (resgroup_handle_is_live(link) || (link.slot != NULL && resgroup_slot_is_tenant(link.slot)))
+		pg_atomic_fetch_sub_u32(&link.slot->references, 1);
+}
+
 void
 resgroup_slot_release(ResGroupHandle group)
 {
 	LWLockAcquire(ResourceGroupLock, LW_SHARED);
-	if (resgroup_handle_is_live(group))
-		pg_atomic_fetch_sub_u32(&group.slot->references, 1);
+	resgroup_slot_unreference(group);
 	LWLockRelease(ResourceGroupLock);
 }
 
@@ -204,6 +230,8 @@ resgroup_slot_publish(Oid groupid, const ResGroupRow *row)
 	pg_atomic_fetch_add_u64(&ResGroupCtl->catalog_generation, 1);
 	if (resgroup_slot_update(groupid, row) == NULL && row != NULL && resgroup_slot_any_free())
 		resgroup_slot_allocate(row);
+	if (row == NULL)
+		resgroup_archive_forget(groupid);
 	LWLockRelease(ResourceGroupLock);
 }
 

@@ -11,10 +11,9 @@
  */
 #include "postgres.h"
 
-#include "../shared/shared_layer.h"
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
-#include "resgroup/resgroup_guc.h"
+#include "views_layer.h"
 
 bool		debug_hide_throttle_time = false;
 
@@ -22,10 +21,7 @@ bool		debug_hide_throttle_time = false;
 int64
 ResGroupThrottledTime(void)
 {
-	ResGroupProc *self = MyResGroupProc;
-
-	return pg_atomic_read_u64(&self->throttled_ns) +
-		pg_atomic_read_u64(&self->workers_throttled_ns);
+	return resgroup_proc_throttled_ns(MyResGroupProc);
 }
 
 void

@@ -93,7 +93,7 @@ my $current_version = catalog_version($current);
 $current->stop;
 
 # Change this only once the test has passed with SLUICE_OLD set to the last release.
-is($current_version, 202701041, 'the catalog version is the one that upgrades were tested for');
+is($current_version, 202701042, 'the catalog version is the one that upgrades were tested for');
 
 for my $mode (qw(copy link))
 {

@@ -6,3 +6,4 @@ SELECT test_account(seed => 20270104, rounds => 200);
 SELECT count(test_scheduler(seed, cores => 2)) FROM generate_series(1, 4) AS seed;
 SELECT test_scheduler(seed => 1, cores => 16);
 SELECT test_scheduler(seed => 1, cores => 128);
+SELECT test_fairness(seed => 1, rounds => 20);

@@ -1,4 +1,4 @@
-# Random DDL, membership changes, cancels and crashes under pgbench.
+# Random DDL, membership changes, moves, cancels and crashes under pgbench.
 #
 # SLUICE_STRESS_SECONDS sets the length, and SLUICE_TEST_SEED the seed.
 use strict;
@@ -20,6 +20,7 @@ srand $seed;
 my $node = start_node(
 	'main',
 	'edb_max_resource_groups = 4',
+	'max_resource_group_tenants = 0',
 	'restart_after_crash = on',
 	'shared_buffers = 8MB',
 	'max_wal_size = 128MB',
@@ -54,6 +55,12 @@ sub limit
 		'priority = ' . pick('normal', 'background'),
 		'cpu_weight = ' . pick('DEFAULT', 10, 1000),
 		'max_concurrency = ' . pick(0, 1, 2),
+		'max_queue_length = ' . pick(0, 0, 4),
+		'parent = ' . pick('DEFAULT', group(), group()),
+		'per = ' . pick(qw(DEFAULT role database session key)),
+		'memory_limit = ' . pick(0, 1000, 20_000),
+		'temp_space_limit = ' . pick(0, 100, 20_000),
+		'max_replication_lag = ' . pick(0, 100),
 		map { "${_}_rate_limit = " . pick(0, 500, 50_000) } qw(dirty wal read temp));
 }
 
@@ -69,9 +76,14 @@ my @actions = (
 	sub { 'ALTER ROLE drifter SET edb_resource_group = ' . group() },
 	(sub { pick('SET', 'SET LOCAL') . ' edb_resource_group = ' . pick(group(), group(), 'bank', "''") }) x 3,
 	(sub { pick('BEGIN', 'COMMIT', 'COMMIT', 'ROLLBACK', 'SAVEPOINT s', 'ROLLBACK TO s') }) x 4,
+	sub { pick('SET', 'SET LOCAL') . " resource_group_key = 'k" . int(rand 200) . "'" },
+	sub { 'SELECT pg_move_to_resource_group(pid, ' . pick('NULL', 'NULL', "'" . group() . "'") . ") $others" },
+	sub { "SET work_mem = '" . pick('64kB', '1GB') . "'; SELECT count(DISTINCT aid::text) FROM pgbench_accounts WHERE aid < 30000" },
+	sub { pick("SELECT length(repeat('x', 30000000))", 'CREATE TEMP TABLE t AS TABLE pgbench_accounts LIMIT 5000') },
 	sub { insert_pages(1 + int rand 30) },
 	sub { 'SELECT sum(abalance) FROM pgbench_accounts WHERE aid < 20000' },
-	sub { pick('SELECT count(*) FROM pgbench_accounts', 'TABLE pg_stat_resource_groups', 'TABLE edb_all_resource_groups') },
+	sub { pick('SELECT count(*) FROM pgbench_accounts', 'TABLE pg_stat_resource_groups', 'TABLE edb_all_resource_groups',
+			'TABLE pg_stat_resource_group_tenants', 'TABLE pg_stat_resource_group_activity') },
 	sub { 'UPDATE pgbench_tellers SET filler = tid WHERE tid = ' . (1 + int rand 10) },
 	sub { pick('SELECT pg_advisory_lock(1)', ('SELECT pg_advisory_unlock_all()') x 3) },
 	sub { pick('TRUNCATE pages', 'VACUUM FULL pages', 'VACUUM pgbench_branches', 'DISCARD TEMP') },
@@ -123,7 +135,7 @@ for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 	await($node, 'NOT EXISTS (SELECT FROM pg_stat_resource_group_activity)');
 
 	ok( $node->poll_query_until('postgres',
-			'SELECT NOT EXISTS (SELECT FROM test_slots() WHERE NOT matches_catalog OR refs <> 0 OR running <> 0 OR has_queue)'),
+			'SELECT NOT EXISTS (SELECT FROM test_slots() WHERE NOT matches_catalog OR refs <> 0 OR has_places OR has_queue)'),
 		"epoch $epoch: slots agree with the catalog, and nothing is left in them");
 	is( $node->safe_psql(
 			'postgres', q{

@@ -1,0 +1,90 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_memory.h
+ *	  The hooks of memory_limit, in the allocators and in whatever can spill.
+ *
+ * Every process counts its blocks, member or not, since it can join a group at any
+ * moment.  That costs an addition and a comparison for each.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/include/resgroup/resgroup_memory.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef RESGROUP_MEMORY_H
+#define RESGROUP_MEMORY_H
+
+/* Bytes in this process's memory contexts, and in the segments that it made */
+extern PGDLLIMPORT int64 ResGroupMemoryHeld;
+
+/* Outside these bounds, the group must be told. */
+extern PGDLLIMPORT int64 ResGroupMemoryHigh;
+extern PGDLLIMPORT int64 ResGroupMemoryLow;
+
+extern PGDLLIMPORT bool ResGroupMemoryLimited;
+
+/* out-of-line parts of the functions below */
+extern void resgroup_memory_grew(int64 size, int flags);
+extern void resgroup_memory_shrank(void);
+extern Size resgroup_memory_budget(Size budget);
+extern Size resgroup_memory_fit(Size budget, Size used);
+
+/* Call this first.  It raises an error only where running out of memory could. */
+static inline void
+ResGroupTakeMemory(int64 size, int flags)
+{
+	ResGroupMemoryHeld += size;
+	if (unlikely(ResGroupMemoryHeld > ResGroupMemoryHigh))
+		resgroup_memory_grew(size, flags);
+}
+
+static inline void
+ResGroupGiveMemory(int64 size)
+{
+	ResGroupMemoryHeld -= size;
+	if (unlikely(ResGroupMemoryHeld < ResGroupMemoryLow))
+		resgroup_memory_shrank();
+}
+
+/* "flags" are those of MemoryContextAllocExtended(). */
+static inline void *
+ResGroupMalloc(Size size, int flags)
+{
+	void	   *block;
+
+	ResGroupTakeMemory(size, flags);
+	block = malloc(size);
+	if (unlikely(block == NULL))
+		ResGroupGiveMemory(size);
+	return block;
+}
+
+static inline void *
+ResGroupRealloc(void *block, Size old_size, Size size, int flags)
+{
+	int64		growth = (int64) size - (int64) old_size;
+
+	ResGroupTakeMemory(Max(growth, 0), flags);
+	block = realloc(block, size);
+	ResGroupGiveMemory(block == NULL ? Max(growth, 0) : Max(-growth, 0));
+	return block;
+}
+
+/* The bytes that a new sort, hash table or the like may use, of those it asks for */
+static inline Size
+ResGroupBudget(Size budget)
+{
+	return unlikely(ResGroupMemoryLimited) ? resgroup_memory_budget(budget) : budget;
+}
+
+/* The same as it grows, since other members may have come */
+static inline Size
+ResGroupFitBudget(Size budget, Size used)
+{
+	return unlikely(ResGroupMemoryLimited) ? resgroup_memory_fit(budget, used) : budget;
+}
+
+extern void ResGroupFitSort(int64 *allowed, int64 *available, Size fixed);
+
+#endif							/* RESGROUP_MEMORY_H */

@@ -1,0 +1,136 @@
+# memory_limit: what can spill does, and otherwise the largest consumer fails.
+use strict;
+use warnings FATAL => 'all';
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use ResGroupTest;
+use Test::More;
+
+my $node = start_node('main', 'max_parallel_workers_per_gather = 0', 'jit = off', 'shared_buffers = 4MB');
+$node->safe_psql(
+	'postgres', q{
+	CREATE RESOURCE GROUP top;
+	CREATE RESOURCE GROUP g WITH (memory_limit = '24MB');
+	CREATE ROLE analyst LOGIN;
+	ALTER ROLE analyst SET edb_resource_group = g;
+	ALTER ROLE analyst SET work_mem = '10GB';
+	ALTER ROLE analyst SET maintenance_work_mem = '10GB';
+	CREATE UNLOGGED TABLE wide AS SELECT i, repeat(md5(i::text), 8) COLLATE "C" AS t FROM generate_series(1, 200000) i;
+	ANALYZE wide;
+	ALTER TABLE wide OWNER TO analyst;
+	GRANT CREATE ON SCHEMA public TO analyst;
+
+	-- Holds so many megabytes while it runs a statement.
+	CREATE FUNCTION hold(mb integer, meanwhile text) RETURNS void LANGUAGE plpgsql
+		AS $$ DECLARE t text[] := '{}'; BEGIN FOR i IN 1 .. mb LOOP t[i] := repeat('x', 1000000); END LOOP; EXECUTE meanwhile; END $$});
+
+my $exceeded = qr/53200: resource group "g" would exceed its "memory_limit" \(24576 kB\) by holding \d+ kB/;
+
+sub as_analyst
+{
+	my ($sql) = @_;
+	return spawn($node, "\\set VERBOSITY verbose\n$sql", 'user=analyst');
+}
+
+# Returns the output and the errors, and by how many MB the kernel saw the process grow.
+sub run
+{
+	my ($sql, $options) = @_;
+	my $status = '\! grep VmHWM /proc/$PID/status';
+	my $session = as_analyst("SELECT pg_backend_pid() AS pid \\gset\n\\setenv PID :pid\n$status\n$sql;\n$status\n");
+	my $errors = finish($session);
+	my ($before, $output, $after) = $session->{out} =~ /^VmHWM:\s*(\d+) kB\n(.*)VmHWM:\s*(\d+) kB\n\z/s
+	  or die "unexpected output: $session->{out}$errors";
+	return $output . $errors, ($after - $before) / 1024;
+}
+
+sub await_nothing_held
+{
+	await($node, "used = 0 FROM pg_stat_resource_groups WHERE group_name = 'g' AND resource = 'memory'");
+	return;
+}
+
+my $parallel = 'SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;';
+my $hash_join = 'SET enable_mergejoin = off; SELECT count(*) FROM wide a JOIN wide b USING (t)';
+my $sort = 'SELECT count(*) FROM (SELECT t FROM wide ORDER BY t OFFSET 0) s';
+my %spilling = (
+	'a sort' => $sort,
+	'a hash join' => $hash_join,
+	'an aggregate' => 'SET enable_sort = off; SELECT count(*) FROM (SELECT t FROM wide GROUP BY t) s',
+	'a stored result' => 'WITH w AS MATERIALIZED (TABLE wide) SELECT count(*) FROM w a, (SELECT FROM w LIMIT 1) b',
+	'an index build' => 'CREATE INDEX ix ON wide (t); DROP INDEX ix; SELECT count(*) FROM wide',
+	'a GIN build' => 'CREATE INDEX ix ON wide USING gin ((ARRAY[t])); DROP INDEX ix; SELECT count(*) FROM wide');
+
+# Sanitizers keep freed memory, and so does valgrind.
+my $kernel_counts = !$ENV{ASAN_OPTIONS};
+for my $name (sort keys %spilling)
+{
+	my ($result, $grown_mb) = run("SET max_parallel_maintenance_workers = 0; $spilling{$name}");
+	is($result, "200000\n", "$name of 50 MB finishes");
+	cmp_ok($grown_mb, '<', 24 + 16, 'within the limit, beside shared buffers and code') if $kernel_counts;
+}
+uses_workers($node, sub { is((run("$parallel $_"))[0], "200000\n", 'in parallel too') }, 'spilling')
+  for $hash_join, $spilling{'an index build'};
+
+my @sorters = map { as_analyst($sort) } 1 .. 6;
+is(join('', map { finish($_) . $_->{out} } @sorters), "200000\n" x 6, 'six sorts at once all finish');
+
+my %failing = (
+	'array_agg' => 'SELECT cardinality(array_agg(t)) FROM wide',
+	'many small aggregates' => 'SELECT cardinality(array_agg(a)) FROM (SELECT array_agg(t) a FROM wide GROUP BY i) s',
+	'an array in PL/pgSQL' => "SELECT hold(100, 'SELECT')",
+	'one large value' => "SELECT length(repeat('x', 900000000))",
+	'a huge statement' => "SELECT 'SELECT 1' || repeat(', (SELECT 1 IN (' || repeat('1,', 1000) || '1))', 1000) \\gexec\n",
+	'the buffers of a temporary table' => "SET temp_buffers = '1GB'; CREATE TEMP TABLE c AS TABLE wide");
+for my $name (sort keys %failing)
+{
+	my ($result, $grown_mb) = run("$failing{$name}; SELECT 'alive'");
+	like($result, qr/^alive\n.*$exceeded/s, "$name fails, and its session lives on");
+	cmp_ok($grown_mb, '<', 24 + 16, 'within the limit') if $kernel_counts;
+}
+uses_workers(
+	$node,
+	sub {
+		like((run("SET debug_parallel_query = on; $parallel $failing{array_agg}"))[0], $exceeded, 'a worker fails too');
+	},
+	'failing');
+is( (run(q{DO $$ BEGIN PERFORM hold(100, 'SELECT'); EXCEPTION WHEN out_of_memory THEN PERFORM repeat('x', 8000000); END $$}))[0],
+	'', 'a procedure can catch the error, and has the memory back');
+cmp_ok(group_stat($node, 'g', 'memory', 'refusals'), '>=', 7, 'failures are counted');
+is(group_stat($node, 'g', 'memory', 'peak BETWEEN 16000 AND 24576'), 't', 'and so is the peak');
+
+# The largest consumer sleeps, and a smaller one takes the group over its limit.
+my $large = as_analyst("SELECT hold(17, 'SELECT pg_sleep(3600)'); SELECT 'alive'");
+await_event($large, 'PgSleep');
+is((run("SELECT hold(9, 'SELECT')"))[0], "\n", 'a smaller consumer gets its memory');
+like(finish($large), $exceeded, 'from the largest');
+is($large->{out}, "alive\n", 'whose session lives on');
+
+$large = as_analyst("SELECT hold(17, 'SELECT pg_sleep(3600)')");
+await_event($large, 'PgSleep');
+$node->safe_psql('postgres', "ALTER RESOURCE GROUP top SET memory_limit = '8MB'; ALTER RESOURCE GROUP g SET parent = top");
+is((run("SELECT hold(3, 'SELECT')"))[0], "\n", 'under a new parent');
+like(finish($large), qr/resource group "top" would exceed/, 'that limit holds too');
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g RESET parent');
+
+my $idle = $node->background_psql('postgres', extra_params => [ '-U', 'analyst' ]);
+$idle->query_safe("SELECT hold(15, 'SELECT')");
+await_nothing_held();
+pass('an idle session holds nothing of its last statement');
+$idle->quit;
+
+$node->safe_psql('postgres', 'ALTER RESOURCE GROUP g SET memory_limit = 1');
+is((run('BEGIN; UPDATE wide SET i = i WHERE i = 1; SELECT count(*) FROM wide WHERE i < 9; COMMIT'))[0],
+	"8\n", 'a small transaction runs under any limit');
+
+# The count must not drift, in any allocator.  Contexts that are kept for reuse count too.
+is( $node->safe_psql(
+		'postgres', qq{
+		SET work_mem = '1MB';
+		SELECT test_memory_drift() AS before FROM test_allocators() \\gset
+		$parallel $hash_join; $spilling{'a stored result'}; $sort;
+		SELECT test_memory_drift() - :before FROM test_allocators()}),
+	"200000\n200000\n200000\n0",
+	'the count agrees with the memory contexts');
+
+done_testing();
