@@ -11,10 +11,12 @@ use Path::Tiny;
 use POSIX ();
 use Sluice::Bench::ByteRates;
 use Sluice::Bench::Cpu;
+use Sluice::Bench::Memory;
 use Sluice::Bench::Neighbour;
 use Sluice::Bench::Overhead;
 use Sluice::Bench::Response;
 use Sluice::Bench::Sharing;
+use Sluice::Bench::Tenants;
 use Sluice::Bench::Tools;
 use Sluice::Bench::Writer;
 use Sluice::Clock qw(now);
@@ -29,6 +31,8 @@ my @cases = (
 	'borrowing' => \&Sluice::Bench::Neighbour::borrowing,
 	'blocked' => \&Sluice::Bench::Neighbour::blocked,
 	Sluice::Bench::Sharing::cases(),
+	Sluice::Bench::Memory::cases(),
+	Sluice::Bench::Tenants::cases(),
 	'overhead-counts' => \&Sluice::Bench::Overhead::counts,
 	'overhead-tps' => \&Sluice::Bench::Overhead::throughput,
 	'overhead-member' => \&Sluice::Bench::Overhead::membership,
@@ -80,7 +84,7 @@ $output->mkpath;
 
 # Build both servers first: nothing may be measured beside a build.
 Sluice::Cluster::install('release');
-Sluice::Cluster::install('stock') if grep { /^(overhead|writer|tool)/ } @selected;
+Sluice::Cluster::install('stock') if grep { /^(memory-hog|overhead|writer|tool)/ } @selected;
 
 STDOUT->autoflush;
 for my $name (@selected)

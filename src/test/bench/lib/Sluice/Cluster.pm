@@ -21,6 +21,12 @@ END
 	$_->stop('immediate') for grep { defined } @clusters;
 }
 
+sub as_server_user
+{
+	my @command = @_;
+	return @as_server_user, @command;
+}
+
 sub run_quietly
 {
 	my @command = @_;

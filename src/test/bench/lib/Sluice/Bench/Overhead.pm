@@ -10,13 +10,13 @@ use Sluice::Cluster;
 use Sluice::Statistics qw(error_pct paired_change);
 use Sluice::Table;
 
-my $GENEROUS = join ', ', 'cpu_rate_limit = 4', 'max_concurrency = 100',
+my $GENEROUS = join ', ', 'cpu_rate_limit = 4', 'max_concurrency = 100', "memory_limit = '1GB'",
   map { "${_}_rate_limit = '10GB'" } qw(dirty wal read temp);
 
 my @VARIANTS = (
 	['stock'],
 	['no group'],
-	[ 'a free place only', 'max_concurrency = 100' ],
+	[ 'a memory limit only', "memory_limit = '1GB'" ],
 	[ 'every limit, unreached', $GENEROUS ]);
 
 my @WORKLOADS = qw(select-only tpcb-like);
