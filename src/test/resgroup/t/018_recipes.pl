@@ -26,8 +26,10 @@ $node->safe_psql(
 
 sub run_recipe
 {
-	my ($title) = @_;
-	my $session = spawn($node, delete $recipes{$title} // die "no recipe \"$title\"");
+	my ($title, $edit) = @_;
+	local $_ = delete $recipes{$title} // die "no recipe \"$title\"";
+	$edit->() if $edit;
+	my $session = spawn($node, $_);
 	is(finish($session), '', "$title: runs");
 	return $session->{out};
 }
@@ -45,8 +47,9 @@ run_recipe('An online migration');
 is($node->safe_psql('postgres', "SELECT indisvalid FROM pg_index WHERE indrelid = 'orders'::regclass"),
 	't', 'the index is built');
 
-like(run_recipe('Tenants behind a pooler'), qr/^100000$/m, "the tenant's query runs");
-is(group_stat($node, 'tenant_acme', 'concurrency', 'used'), 1, 'in its group');
+like(run_recipe('Tenants behind a pooler', sub { s/^BEGIN/\\connect - app\nBEGIN/m }), qr/^100000$/m, "the tenant's query runs");
+is($node->safe_psql('postgres', "SELECT tenant, used FROM pg_stat_resource_group_tenants WHERE resource = 'concurrency'"),
+	'acme|1', 'under its key');
 
 like(run_recipe('Choosing a limit'), qr/^cpu\|/m, 'the group is metered');
 is(group_of('reports'), 'reporting', 'and assigned');
@@ -57,6 +60,15 @@ await_event($sleeper, 'ResourceGroupDirty');
 like(run_recipe('Why is this query slow?'), qr/choked\|ResourceGroupDirty/, 'the sleeper is found');
 signal_session($sleeper, 'cancel');
 finish($sleeper);
+
+my $offender = spawn($node, 'SET application_name = dashboard; SELECT spin()');
+$offender->{name} = 'dashboard';
+await($node, "true FROM pg_stat_activity WHERE application_name = 'dashboard' AND query LIKE '%spin%'");
+my $until_moved = q{DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_resource_group_activity WHERE moved) LOOP END LOOP; END $$;};
+like(run_recipe('An incident', sub { s/^(?=DROP)/$until_moved/m }),
+	qr/\|dashboard\|.*^t\nt\n/ms, 'the offender is found, moved and moved back');
+await($node, 'NOT EXISTS (SELECT FROM pg_stat_resource_group_activity)');
+release($offender);
 
 is_deeply([ keys %recipes ], [], 'no recipe is left untested');
 
