@@ -133,9 +133,12 @@ resgroup_proc_signal_workers(PGPROC *leader)
 	}
 }
 
-/* Have those that wait look at their group again.  The others do so anyway. */
+/*
+ * Have those that wait for a group look at it again.  The others do so when they
+ * next compute, or with "all" at once.
+ */
 void
-resgroup_proc_wake_members(Oid groupid)
+resgroup_proc_wake_members(Oid groupid, bool all)
 {
 	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
 	{
@@ -143,7 +146,11 @@ resgroup_proc_wake_members(Oid groupid)
 
 		for (int i = 0; i < chain->nlinks; i++)
 		{
-			if (chain->links[i].groupid == groupid)
+			if (chain->links[i].groupid != groupid)
+				continue;
+			if (all)
+				resgroup_proc_signal(procno);
+			else
 				resgroup_proc_wake(&ResGroupProcs[procno]);
 		}
 	}

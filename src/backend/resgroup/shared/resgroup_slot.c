@@ -54,6 +54,11 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 {
 	Oid			old_groupid = slot->groupid;
 
+	/* A member that is idle or blocked holds memory and space all the same. */
+	bool		concerns_holdings = row->options[RESGROUP_OPT_PARENT] != slot->options[RESGROUP_OPT_PARENT] ||
+		row->options[RESGROUP_OPT_PER] != slot->options[RESGROUP_OPT_PER] ||
+		row->options[RESGROUP_OPT_MEMORY] != slot->options[RESGROUP_OPT_MEMORY];
+
 	Assert(LWLockHeldByMeInMode(ResourceGroupLock, LW_EXCLUSIVE));
 
 	resgroup_rates_configure(slot, row->options);
@@ -77,7 +82,7 @@ store_row(ResGroupSlot *slot, const ResGroupRow *row)
 
 		resgroup_places_apply_limit(group);
 		resgroup_tenant_follow(slot);
-		resgroup_proc_wake_members(old_groupid);
+		resgroup_proc_wake_members(old_groupid, concerns_holdings);
 	}
 }
 

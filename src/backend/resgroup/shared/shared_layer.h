@@ -521,7 +521,7 @@ extern int64 resgroup_proc_cpu_us(ResGroupProc *proc);
 extern void resgroup_proc_wake(ResGroupProc *proc);
 extern void resgroup_proc_signal(ProcNumber procno);
 extern void resgroup_proc_signal_workers(PGPROC *leader);
-extern void resgroup_proc_wake_members(Oid groupid);
+extern void resgroup_proc_wake_members(Oid groupid, bool all);
 
 /* resgroup_rates.c */
 #define RESGROUP_CPU_CREDIT_NS (10 * NS_PER_MS)

@@ -19,7 +19,7 @@ is( $node->safe_psql(
 		'postgres', q{
 		SELECT string_agg(format('%s:%s:%s', resource, limit_value, used), ' ')
 		FROM pg_stat_resource_groups WHERE group_name = 'g' AND stats_reset IS NULL}),
-	'cpu:0:0 dirty:819.2:0 wal:0:0 read:0:0 temp:0:0 concurrency:0:0',
+	'cpu:0:0 dirty:819.2:0 wal:0:0 read:0:0 temp:0:0 concurrency:0:0 sessions:0:0 memory:0:0 temp_space:0:0',
 	'a group that was never joined');
 
 my $member = $node->background_psql('postgres');

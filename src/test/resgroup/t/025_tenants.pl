@@ -129,7 +129,7 @@ takes_about(1, sub { finish($_) for map { with_key("t$_", insert_pages(100)) } 1
 takes_at_least(2, sub { finish($_) for map { with_key('t1', insert_pages(100)) } 1 .. 2 }, 'which its sessions share');
 takes_at_least(
 	1,
-	sub { finish(as('app', ("BEGIN; SET LOCAL resource_group_key = 'a';" . insert_pages(1) . 'COMMIT;') x 110)) },
+	sub { finish(as('app', join '', ("BEGIN; SET LOCAL resource_group_key = 'a';" . insert_pages(1) . 'COMMIT;') x 110)) },
 	'in short transactions too');
 sql('ALTER RESOURCE GROUP top SET dirty_rate_limit = 1638.4');
 takes_at_least(2, sub { finish($_) for map { with_key("t$_", insert_pages(100)) } 1 .. 4 }, 'and the parent limits their sum');
