@@ -2,6 +2,10 @@
 use strict;
 use warnings FATAL => 'all';
 use lib '../perl';
+
+# Perl 5.34's List::Util has no mesh or zip.
+use List::Util ();
+BEGIN { @List::Util::EXPORT_OK = grep { !/^(?:mesh|zip)/ } @List::Util::EXPORT_OK }
 use Sluice::Experiment::Analysis;
 use Sluice::Experiment::SystemMeter;
 use Sluice::Statistics qw(line_fit paired_change percentile);
@@ -55,5 +59,8 @@ my %disk = ('r/s' => 100, 'w/s' => 300, r_await => 1, w_await => 5, 'rMB/s' => 1
 my $iostat = { sysstat => { hosts => [ { statistics => [ { disk => [ map { +{ %disk, disk_device => $_ } } qw(sda sdb dm-0) ] } ] } ] } };
 is(rounded(Sluice::Experiment::SystemMeter::parse_iostat(JSON::PP::encode_json($iostat)), qw(iops disk_mb_per_s await_ms queue_depth disk_util_pct)),
 	'800.000 6.000 4.000 1.000 40.000', 'disks are summed, and volumes on them are not');
+
+is(rounded(Sluice::Experiment::SystemMeter::parse_vmstat("procs cpu\n r b id wa\n 1 2 3 4\n 5 6 7 8\n"), qw(blocked_processes cpu_wait_pct)),
+	'6.000 8.000', "vmstat's columns are found by their headings");
 
 done_testing();

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use IPC::Cmd qw(can_run);
 use IPC::Run;
 use JSON::PP qw(decode_json);
-use List::Util qw(max mesh sum0);
+use List::Util qw(max sum0);
 use Path::Tiny qw(tempdir);
 
 our @FIGURES = qw(cpu_wait_pct blocked_processes iops disk_mb_per_s await_ms queue_depth disk_util_pct);
@@ -34,7 +34,8 @@ sub parse_vmstat
 	my ($text) = @_;
 	my (undef, $headings, undef, @lines) = map { [split] } split /\n/, $text;
 	return map {
-		my %column = mesh $headings, $_;
+		my %column;
+		@column{@$headings} = @$_;
 		+{ cpu_wait_pct => $column{wa} + 0, blocked_processes => $column{b} + 0 };
 	} @lines;
 }
