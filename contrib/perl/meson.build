@@ -8,6 +8,7 @@ foreach module : [
   'Chart',
   'Clock',
   'Connection',
+  'ConnectionString',
   'Experiment/Analysis',
   'Experiment/File',
   'Experiment/Load',

@@ -19,6 +19,7 @@ tests += {
       't/002_file.pl',
       't/003_runs.pl',
       't/004_cleanup.pl',
+      't/005_connection.pl',
     ],
   },
 }

@@ -5,30 +5,34 @@ use strict;
 use warnings FATAL => 'all';
 use DBI;
 use IO::Select;
-use URI::Escape qw(uri_escape);
+use Sluice::ConnectionString;
 
 # How long a server may take to come back from a restart
 my $PATIENCE_S = 60;
 
-# Add parameters to a connection string or URI.
-sub with_parameters
-{
-	my ($connstr, %parameters) = @_;
-	for my $name (grep { defined $parameters{$_} } sort keys %parameters)
-	{
-		my $value = $parameters{$name};
-		$connstr .= $connstr =~ m{^postgres(?:ql)?://}
-		  ? ($connstr =~ /\?/ ? '&' : '?') . "$name=" . uri_escape($value)
-		  : " $name='" . $value =~ s/(['\\])/\\$1/gr . "'";
-	}
-	return $connstr;
-}
-
+# The parameters are libpq's.
 sub new
 {
-	my ($class, $connstr) = @_;
-	my $self = bless { connstr => $connstr }, $class;
-	return $self->open_handle ? $self : die DBI->errstr =~ s/\s*\z/\n/r;
+	my ($class, %parameters) = @_;
+	my $self = bless { parameters => \%parameters }, $class;
+
+	die $self->failure unless $self->open_handle;
+
+	# With a list of hosts, the load or an undo could go to another server.
+	@parameters{qw(host port)} = @{ $self->{handle} }{qw(pg_host pg_port)}
+	  if ($parameters{host} // $ENV{PGHOST} // '') =~ /,/ and not($parameters{hostaddr} // $ENV{PGHOSTADDR});
+	return $self;
+}
+
+# An unknown parameter may be the tail of a password that lacks its quotes.
+sub failure
+{
+	my ($self) = @_;
+	my $message = DBI->errstr =~ s/\s*\z/\n/r;
+	my ($unknown) = $message =~ /^invalid URI query parameter: (.*)/s or return $message;
+
+	return "invalid connection option\n" if grep { /password|secret/ } keys %{ $self->{parameters} };
+	return "invalid connection option $unknown";
 }
 
 # The patience is for one outage, however many callers run into it.
@@ -39,7 +43,7 @@ sub reconnect
 	until ($self->open_handle)
 	{
 		$self->{down_since} //= time;
-		die DBI->errstr =~ s/\s*\z/\n/r if time - $self->{down_since} > $PATIENCE_S;
+		die $self->failure if time - $self->{down_since} > $PATIENCE_S;
 		sleep 1;
 	}
 	delete $self->{down_since};
@@ -49,7 +53,7 @@ sub reconnect
 sub open_handle
 {
 	my ($self) = @_;
-	$self->{handle} = DBI->connect("dbi:Pg:$self->{connstr}", '', '',
+	$self->{handle} = DBI->connect('dbi:Pg:' . $self->uri, '', '',
 		{ PrintError => 0, PrintWarn => 0, AutoInactiveDestroy => 1, pg_enable_utf8 => 1 })
 	  or return 0;
 	$self->{handle}{HandleError} = sub { die $_[1]->errstr =~ s/^ERROR:\s*//r =~ s/\s*\z/\n/r };
@@ -115,10 +119,11 @@ sub identifier
 	return $self->{handle}->quote_identifier($name);
 }
 
-sub connstr_as
+# For another connection to the same server, with some parameters changed
+sub uri
 {
-	my ($self, $application_name) = @_;
-	return with_parameters($self->{connstr}, application_name => $application_name);
+	my ($self, %changes) = @_;
+	return Sluice::ConnectionString::as_uri(%{ $self->{parameters} }, %changes);
 }
 
 sub is_local

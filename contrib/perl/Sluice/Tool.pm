@@ -11,6 +11,7 @@ use Getopt::Long qw(GetOptions :config bundling no_ignore_case);
 use IPC::Cmd qw(can_run);
 use Path::Tiny;
 use Sluice::Connection;
+use Sluice::ConnectionString;
 
 our @EXPORT_OK = qw(progress at_exit unique_name);
 
@@ -75,6 +76,10 @@ sub parse_options
 	local $SIG{__WARN__} = sub { die lcfirst($_[0]) . "Try \"$program --help\" for more information.\n" };
 	GetOptions(\%options, @{ $tool->{options} },
 		qw(output|o=s@ format|F=s version|V help|? dbname|d=s host|h=s port|p=s username|U=s));
+
+	# psql takes one here, and a complaint about the argument would quote it.
+	die "a connection string or URI must follow -d\n"
+	  if grep { Sluice::ConnectionString::is_uri($_) or /password\s*=/ } @ARGV;
 	return \%options;
 }
 
@@ -118,26 +123,25 @@ sub write_output
 	return;
 }
 
+# As in psql, a connection string outranks the options, and they a service file.
+sub connection_parameters
+{
+	my ($options) = @_;
+	my %given = (%$options{qw(host port)}, user => $options->{username}, fallback_application_name => $program);
+
+	return %given{ grep { length $given{$_} } keys %given }, Sluice::ConnectionString::parse($options->{dbname} // '');
+}
+
 sub measure
 {
 	my ($tool, $options) = @_;
 	my @outputs = plan_outputs($tool, $options);
-	my $dbname = $options->{dbname} // '';
-	my $is_connstr = $dbname =~ m{=|^postgres(?:ql)?://};
-
-	# As PG* variables, the options would lose to a service file.
-	my $connstr = Sluice::Connection::with_parameters(
-		$is_connstr ? $dbname : 'postgresql://',
-		host => $options->{host},
-		port => $options->{port},
-		user => $options->{username},
-		dbname => $is_connstr ? undef : $options->{dbname},
-		fallback_application_name => $program);
+	my %parameters = connection_parameters($options);
 
 	# With this installation's libpq loaded first, our defaults are psql's.
 	DynaLoader::dl_load_file("$FindBin::RealBin/../lib/libpq.so.5", 0);
 
-	my $report = $tool->{run}->($options, sub { Sluice::Connection->new($connstr) });
+	my $report = $tool->{run}->($options, sub { Sluice::Connection->new(%parameters) });
 	write_output($report, @$_) for $report ? @outputs : ();
 	return;
 }

@@ -93,7 +93,7 @@ sub start
 	local $ENV{PGOPTIONS} = $pgoptions;
 	return Sluice::Pgbench->start(
 		["$FindBin::RealBin/pgbench"],
-		$self->{connection}->connstr_as($self->{name}),
+		$self->{connection}->uri(application_name => $self->{name}),
 		scripts => $self->{scripts},
 		log => 1,
 		args => [
