@@ -10,6 +10,9 @@ use Sluice::ConnectionString;
 # How long a server may take to come back from a restart
 my $PATIENCE_S = 60;
 
+# DBD::Pg's ping returns more than this inside a transaction.
+my $PING_IDLE = 1;
+
 # The parameters are libpq's.
 sub new
 {
@@ -35,10 +38,14 @@ sub failure
 	return "invalid connection option $unknown";
 }
 
-# The patience is for one outage, however many callers run into it.
-sub reconnect
+# Make the connection usable after an error, a signal or a restart.  One that
+# works is kept, since the server may not give another.  The patience is for
+# one outage, however many callers run into it.
+sub recover
 {
 	my ($self) = @_;
+	return $self if $self->{handle} and eval { $self->abandon_work };
+
 	$self->disconnect;
 	until ($self->open_handle)
 	{
@@ -58,17 +65,34 @@ sub open_handle
 	  or return 0;
 	$self->{handle}{HandleError} = sub { die $_[1]->errstr =~ s/^ERROR:\s*//r =~ s/\s*\z/\n/r };
 	$self->rows("SET client_encoding = 'UTF8'");
-	$self->rows('SET statement_timeout = 0');
+
+	# Behind a pooler, which has process ids of its own, others would inherit these.
+	$self->rows(
+		q{SELECT set_config(name, '0', false) FROM pg_settings WHERE pg_backend_pid() = $1
+		AND name IN ('statement_timeout', 'transaction_timeout', 'idle_session_timeout')}, $self->{handle}{pg_pid});
 	return 1;
 }
 
-# A query that was interrupted is still running on the server.
+# End an interrupted query and an open transaction.  False if the server is gone.
+sub abandon_work
+{
+	my ($self) = @_;
+	my $handle = $self->{handle};
+	{
+		local $handle->{HandleError} = sub { 1 };
+		$handle->pg_cancel if $handle->{pg_async_status} == 1;
+	}
+
+	my $state = $handle->ping;
+	$self->rows('ROLLBACK') if $state > $PING_IDLE;
+	return $state;
+}
+
 sub disconnect
 {
 	my ($self) = @_;
 	my $handle = delete $self->{handle} or return;
 	$handle->{HandleError} = undef;
-	$handle->pg_cancel if $handle->{pg_async_status} == 1;
 	$handle->{Warn} = 0;
 	$handle->disconnect;
 	return;

@@ -76,9 +76,10 @@ $node->poll_query_until('postgres',
 	"SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'WITH noise%' AND wait_event = 'ResourceGroupDirty'")
   or die 'the tool did not start';
 is(scratch_tables(), 1, 'it has a table while it runs');
+$node->safe_psql('postgres', 'ALTER ROLE plain NOLOGIN');
 $tool->signal('INT');
 ok(!$tool->finish, 'Ctrl-C fails the run');
 like($errors, qr/resource group.*interrupted/s, 'and says so');
-is(scratch_tables(), 0, 'and removes the table');
+is(scratch_tables(), 0, 'and removes the table, with no new connection');
 
 done_testing();

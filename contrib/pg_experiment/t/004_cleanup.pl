@@ -73,16 +73,29 @@ is(state_of_things(), $original, 'and is cleaned up');
 		qr/:7: "work_mem" cannot be passed/, "options outrank a service, and a service's options hide no variant");
 }
 
-for my $signal (qw(INT TERM HUP restart))
+sub start_experiment
 {
 	my $tool = IPC::Run::start(command('seconds = 3000', $changes, '--alter-system'),
 		'2>', \my $errors, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
 	$node->poll_query_until('postgres', "SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name LIKE 'experiment%'")
 	  or die 'the load did not start';
 	isnt(state_of_things(), $original, 'a variant is in force');
+	return $tool;
+}
+
+for my $signal (qw(INT TERM HUP restart))
+{
+	my $tool = start_experiment();
 	$signal eq 'restart' ? $node->restart : $tool->signal($signal);
 	ok(!$tool->finish, "$signal fails the run");
 	is(state_of_things(), $original, 'and everything is put back');
 }
+
+my $tool = start_experiment();
+$node->safe_psql('template1', 'ALTER DATABASE postgres ALLOW_CONNECTIONS false');
+$tool->signal('INT');
+$tool->finish;
+$node->safe_psql('template1', 'ALTER DATABASE postgres ALLOW_CONNECTIONS true');
+is(state_of_things(), $original, 'the undo needs no new connection');
 
 done_testing();

@@ -26,7 +26,7 @@ sub new
 	$connection->rows("SET $_ = off") for qw(jit synchronize_seqscans);
 	$connection->rows('SET max_parallel_workers_per_gather = 0');
 
-	at_exit("drop table $table", sub { $connection->reconnect->rows("DROP TABLE IF EXISTS $table") });
+	at_exit("drop table $table", sub { $connection->recover->rows("DROP TABLE IF EXISTS $table") });
 
 	# WAL would take space, and compete for the filesystem cache.
 	$connection->rows('CREATE ' . ($is_temp ? 'TEMPORARY' : 'UNLOGGED')

@@ -30,7 +30,7 @@ sub create_tables
 	my ($connection, $schema) = @$self{qw(connection name)};
 
 	progress("creating $rows rows in schema $schema");
-	at_exit("drop schema $schema", sub { $connection->reconnect->rows("DROP SCHEMA IF EXISTS $schema CASCADE") });
+	at_exit("drop schema $schema", sub { $connection->recover->rows("DROP SCHEMA IF EXISTS $schema CASCADE") });
 	$connection->rows($_)
 	  for "CREATE SCHEMA $schema",
 	  "CREATE TABLE $schema.history (account integer, at timestamptz, filler char(100))",
@@ -64,7 +64,7 @@ sub new
 	at_exit(
 		"end the load's sessions",
 		sub {
-			$connection->reconnect->rows(
+			$connection->recover->rows(
 				'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1', $self->{name});
 		});
 	return $self;

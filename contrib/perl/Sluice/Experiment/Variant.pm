@@ -65,7 +65,7 @@ sub create_group
 		my $value = $connection->literal($limit->{value});
 		on_behalf_of($limit, sub { $connection->rows("ALTER RESOURCE GROUP $group SET $limit->{key} = $value") });
 	}
-	at_exit("drop resource group $group", sub { $connection->reconnect->rows("DROP RESOURCE GROUP IF EXISTS $group") });
+	at_exit("drop resource group $group", sub { $connection->recover->rows("DROP RESOURCE GROUP IF EXISTS $group") });
 	$connection->rows('COMMIT');
 	return;
 }
@@ -152,7 +152,7 @@ sub alter_system
 		ORDER BY seqno DESC}, $entry->{key});
 	my $undo = defined $stored ? "ALTER SYSTEM SET $name = " . $connection->literal($stored) : "ALTER SYSTEM RESET $name";
 
-	push @{ $self->{to_undo} }, [ "run $undo", sub { $connection->reconnect->rows($undo); $self->reload } ];
+	push @{ $self->{to_undo} }, [ "run $undo", sub { $connection->recover->rows($undo); $self->reload } ];
 	$connection->rows("ALTER SYSTEM SET $name = " . $connection->literal($entry->{value}));
 	$self->reload;
 	return;
@@ -169,7 +169,7 @@ sub put_in_force
 	}
 
 	# This variant's command, or the last one's, may have restarted the server.
-	$self->{connection}->reconnect;
+	$self->{connection}->recover;
 	for my $entry (@{ $self->{server_settings} })
 	{
 		on_behalf_of($entry, sub { $self->alter_system($entry) });
