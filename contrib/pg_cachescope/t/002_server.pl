@@ -1,6 +1,7 @@
 # pg_cachescope against servers whose buffers have known sizes.
 use strict;
 use warnings FATAL => 'all';
+use IPC::Cmd qw(can_run);
 use IPC::Run;
 use JSON::PP qw(decode_json);
 use PostgreSQL::Test::Cluster;
@@ -67,6 +68,38 @@ command_fails_like([ @command, '--max-size=600' ], qr/needs a unit/, 'no unit');
 command_fails_like([ @command, "--output=$scratch/no/such" ], qr/cannot write to/, 'unwritable output');
 command_fails_like([ @command, '-d', 'missing' ], qr/database "missing" does not exist/, 'no such database');
 is(scratch_tables(), 0, 'no table is left');
+
+my $pooler;
+
+END
+{
+	local $? = $?;
+	$pooler->kill_kill if $pooler;
+}
+
+SKIP:
+{
+	my $pgbouncer = can_run('pgbouncer') // can_run('/usr/sbin/pgbouncer') // skip 'pgbouncer is not installed', 2;
+	my ($host, $port) = ($node->host, $node->port);
+	my $sockets = PostgreSQL::Test::Utils::tempdir_short();
+	my $pool = "host=$sockets port=$port user=plain dbname=shop";
+	my $settings = q{SELECT string_agg(name, ' ') FROM pg_settings WHERE source = 'session' AND name !~ 'encoding|application'};
+
+	append_to_file("$scratch/pool.ini", <<"END");
+[databases]
+shop = host=$host port=$port user=plain
+[pgbouncer]
+unix_socket_dir = $sockets
+listen_port = $port
+auth_type = any
+pool_mode = transaction
+default_pool_size = 1
+END
+	$pooler = IPC::Run::start([ $pgbouncer, "$scratch/pool.ini" ], '>&', \my $log);
+	$pooler->pump until ($log // '') =~ /process up/;
+	command_ok([ 'pg_cachescope', '-d', $pool, '--max-size=2MB' ], 'through a pooler');
+	is($node->safe_psql('shop', $settings, connstr => $pool), '', 'whose next client inherits no setting');
+}
 
 # The limit holds the tool in the middle of a statement.
 $node->safe_psql('postgres',

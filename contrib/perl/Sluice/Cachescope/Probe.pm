@@ -23,9 +23,6 @@ sub new
 		pages => 0,
 	}, $class;
 
-	$connection->rows("SET $_ = off") for qw(jit synchronize_seqscans);
-	$connection->rows('SET max_parallel_workers_per_gather = 0');
-
 	at_exit("drop table $table", sub { $connection->recover->rows("DROP TABLE IF EXISTS $table") });
 
 	# WAL would take space, and compete for the filesystem cache.
@@ -60,11 +57,12 @@ sub grow_to
 sub scan
 {
 	my ($self, $clause) = @_;
-	my $connection = $self->{connection};
 
-	$connection->rows('SET enable_seqscan = ' . ($clause =~ /ctid/ ? 'off' : 'on'));
-	my $explained = decode_json(
-		$connection->value("EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) SELECT FROM $self->{table} $clause"))->[0];
+	# Local, so that no other client of a pooler inherits them
+	my $settings = join '', map { "SET LOCAL $_; " } 'jit = off', 'synchronize_seqscans = off',
+	  'max_parallel_workers_per_gather = 0', 'enable_seqscan = ' . ($clause =~ /ctid/ ? 'off' : 'on');
+	my $explained = decode_json($self->{connection}->value(
+			"$settings EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) SELECT FROM $self->{table} $clause"))->[0];
 	return {
 		hits => $explained->{Plan}{"$self->{buffers} Hit Blocks"},
 		reads => $explained->{Plan}{"$self->{buffers} Read Blocks"},
