@@ -87,7 +87,7 @@ sub build
 	return Sluice::Report->new(
 		title => 'pg_cachescope: ' . ($server->{is_temp} ? 'temporary' : 'permanent') . ' tables',
 		summary => [
-			sprintf('effective_cache_size: measured %s, set to %s.',
+			sprintf("The caches hold %s. The server's effective_cache_size is %s; nothing was changed.",
 				size_text(@$cache{qw(measured_bytes at_least)}), size_text($cache->{current_bytes})),
 			$cache->{at_least} ? 'The end of the caches was not reached; raise --max-size to look further.' : ()
 		],
