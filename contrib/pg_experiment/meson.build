@@ -20,6 +20,7 @@ tests += {
       't/003_runs.pl',
       't/004_cleanup.pl',
       't/005_connection.pl',
+      't/006_replication.pl',
     ],
   },
 }

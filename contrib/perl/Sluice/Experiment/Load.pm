@@ -24,17 +24,38 @@ sub is_built_in
 	return exists $BUILT_IN{$name};
 }
 
+# A subscriber stops at the first row of a table that it lacks, and stays
+# stopped when the table is dropped.  Unlogged tables would not be sent, but
+# would not measure WAL either.  Only pgoutput heeds publications.
+sub refuse_if_replicated
+{
+	my ($connection, $schema) = @_;
+	my $sender = $connection->value(
+		q{SELECT format('publication "%s"', pubname) FROM pg_publication_tables WHERE schemaname = $1
+		UNION ALL
+		SELECT format('replication slot "%s"', slot_name) FROM pg_replication_slots
+		WHERE database = current_database() AND plugin <> 'pgoutput'}, $schema) // return;
+
+	die "$sender would send the built-in scripts' tables to subscribers that lack them; "
+	  . "use another database, or only scripts of your own\n";
+}
+
 sub create_tables
 {
 	my ($self, $rows) = @_;
 	my ($connection, $schema) = @$self{qw(connection name)};
 
-	progress("creating $rows rows in schema $schema");
 	at_exit("drop schema $schema", sub { $connection->recover->rows("DROP SCHEMA IF EXISTS $schema CASCADE") });
+	$connection->rows(
+		"BEGIN; CREATE SCHEMA $schema;
+		CREATE TABLE $schema.history (account integer, at timestamptz, filler char(100));
+		CREATE TABLE $schema.accounts (id integer, balance bigint, filler char(100))");
+	refuse_if_replicated($connection, $schema);
+	$connection->rows('COMMIT');
+
+	progress("creating $rows rows in schema $schema");
 	$connection->rows($_)
-	  for "CREATE SCHEMA $schema",
-	  "CREATE TABLE $schema.history (account integer, at timestamptz, filler char(100))",
-	  "CREATE TABLE $schema.accounts AS SELECT generate_series(1, $rows) AS id, 0::bigint AS balance, ''::char(100) AS filler",
+	  for "INSERT INTO $schema.accounts SELECT generate_series(1, $rows), 0, ''",
 	  "ALTER TABLE $schema.accounts ADD PRIMARY KEY (id)";
 	return;
 }
