@@ -98,6 +98,8 @@ sub plan_outputs
 		my $ending = lc $name =~ s/.*\.//sr;
 		die 'cannot write to "' . decode('UTF-8', $name) . "\"\n"
 		  if $name eq '' or -d $name or not -w (-e $name ? $name : path($name)->parent);
+		die 'the report would overwrite "' . decode('UTF-8', $name) . "\"\n"
+		  if -f $name and grep { -f and path($_)->realpath eq path($name)->realpath } @ARGV;
 		push @outputs, [ $name, $format // ($is_format{$ending} ? $ending : 'text') ];
 	}
 	push @outputs, [ undef, @outputs ? 'text' : $format // 'text' ];
@@ -114,7 +116,10 @@ sub write_output
 
 	if (defined $file)
 	{
-		path($file)->append_raw({ truncate => 1 }, $bytes);
+		my $failure = 'could not write "' . decode('UTF-8', $file) . '"';
+		open my $handle, '>:raw', $file or die "$failure: $!\n";
+		print {$handle} $bytes;
+		close $handle or die "$failure: $!\n";
 	}
 	else
 	{
@@ -141,8 +146,11 @@ sub measure
 	# With this installation's libpq loaded first, our defaults are psql's.
 	DynaLoader::dl_load_file("$FindBin::RealBin/../lib/libpq.so.5", 0);
 
-	my $report = $tool->{run}->($options, sub { Sluice::Connection->new(%parameters) });
-	write_output($report, @$_) for $report ? @outputs : ();
+	my $report = $tool->{run}->($options, sub { Sluice::Connection->new(%parameters) }) or return;
+
+	# One output that fails must not cost the others.
+	my @failures = map { eval { write_output($report, @$_); 1 } ? () : "$@" } @outputs;
+	die join '', @failures if @failures;
 	return;
 }
 

@@ -67,6 +67,8 @@ is(decode_json(slurp_file("$scratch/r.json"))->{tiers}[0]{name}, 'shared_buffers
 command_fails_like([ @command, '--max-size=lots' ], qr/--max-size: invalid size: "lots"/, 'not a size');
 command_fails_like([ @command, '--max-size=600' ], qr/needs a unit/, 'no unit');
 command_fails_like([ @command, "--output=$scratch/no/such" ], qr/cannot write to/, 'unwritable output');
+command_checks_all([ @command, '--max-size=2MB', '--output=/dev/full' ],
+	1, [qr/The caches hold/], [qr{could not write "/dev/full"}], 'a full disk is an error, and the summary is not lost');
 command_fails_like([ @command, '-d', 'missing' ], qr/database "missing" does not exist/, 'no such database');
 is(scratch_tables(), 0, 'no table is left');
 

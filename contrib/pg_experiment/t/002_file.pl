@@ -66,6 +66,9 @@ for my $mistake (
 	like(check($clean =~ s/\Q$right\E/$wrong/r), $message, "$message");
 }
 
+command_fails_like([ 'pg_experiment', '--check', '-o', "$scratch/./e.conf", "$scratch/e.conf" ],
+	qr/the report would overwrite/, 'the file is not taken for the output');
+
 command_like([ 'pg_experiment', '--check', "examples/$_.conf" ], qr/\[variant.*\[variant/s, "example $_")
   for qw(background-writer dirty-expire dirty-rate-limit);
 
