@@ -28,6 +28,8 @@ img { max-width: 100%; margin-top: 1.5em }
 <h1>[% title | html %]</h1>
 [% FOREACH line IN summary %]<p class="summary">[% line | html %]</p>
 [% END %]
+[% FOREACH chart IN charts %]<img alt="chart" src="data:image/svg+xml;base64,[% chart %]">
+[% END %]
 [% FOREACH table IN tables %]<h2>[% table.title | html %]</h2>
 <div><table>
 <tr><th></th>[% FOREACH heading IN table.headings %]<th>[% heading | html %]</th>[% END %]</tr>
@@ -35,8 +37,6 @@ img { max-width: 100%; margin-top: 1.5em }
 [%- FOREACH heading IN table.headings %]<td>[% table.cell(row, heading) | html %]</td>[% END %]</tr>
 [% END %]</table></div>
 [% IF table.footnote %]<p>[% table.footnote | html %]</p>[% END %]
-[% END %]
-[% FOREACH chart IN charts %]<img alt="chart" src="data:image/svg+xml;base64,[% chart %]">
 [% END %]
 </html>
 END

@@ -61,7 +61,7 @@ is($bounded->{effective_cache_size}{current_bytes}, 4096 * $MB, 'the current eff
 command_checks_all([ @command, '--max-size=20MB', "--output=$scratch/r.html", '-o', "$scratch/r.json" ],
 	0, [ qr/shared_buffers +\| at least 19 MB/, qr/hold at least 19 MB.* is 4096 MB; nothing was changed/ ],
 	[qr/19 MB: \d+ pages\/ms/], 'the summary, and progress');
-like(slurp_file("$scratch/r.html"), qr/at least 19 MB.*<img[^>]* src="data:image\/svg/s, 'the HTML report');
+like(slurp_file("$scratch/r.html"), qr/at least 19 MB.*<img[^>]* src="data:image\/svg.*<table/s, 'the HTML report');
 is(decode_json(slurp_file("$scratch/r.json"))->{tiers}[0]{name}, 'shared_buffers', 'JSON in a file');
 
 command_fails_like([ @command, '--max-size=lots' ], qr/--max-size: invalid size: "lots"/, 'not a size');

@@ -66,6 +66,7 @@ my $html = slurp_file('r.html');
 like($html, qr/=1\+1 &lt;b&gt;&quot;it's&quot;&lt;\/b&gt; `touch ran` é/, 'a name stays text in HTML');
 ok(!-e 'ran', 'and in charts');
 cmp_ok(scalar(() = $html =~ /src="data:image\/svg/g), '>=', 5, 'the charts are inside the page');
+cmp_ok(rindex($html, '<img'), '<', index($html, '<table'), 'before the tables');
 
 is( $node->safe_psql(
 		'postgres', q{
