@@ -4,11 +4,14 @@ package Sluice::Statistics;
 use strict;
 use warnings FATAL => 'all';
 use Exporter 'import';
-use List::Util qw(uniqnum);
+use List::Util qw(max uniqnum);
 use Statistics::Descriptive;
 use Statistics::Distributions;
 
 our @EXPORT_OK = qw(mean median percentile error_pct line_fit paired_change);
+
+# An interval that reaches further from zero leaves room for a change that matters.
+our $NEGLIGIBLE_PCT = 10;
 
 sub sample_of
 {
@@ -58,6 +61,14 @@ sub line_fit
 	return { slope => $slope, correlation => $correlation };
 }
 
+sub verdict
+{
+	my ($low, $high) = @_;
+	return 'higher' if $low > 0;
+	return 'lower' if $high < 0;
+	return max(-$low, $high) <= $NEGLIGIBLE_PCT ? 'no measurable difference' : 'inconclusive';
+}
+
 # The change from one series to another, in percent, with Student's interval.
 # Taking the ratio within each pair cancels drift that both sides share.
 sub paired_change
@@ -72,7 +83,7 @@ sub paired_change
 		change_pct => $middle,
 		low_pct => $low,
 		high_pct => $high,
-		verdict => $low > 0 ? 'higher' : $high < 0 ? 'lower' : 'no measurable difference',
+		verdict => verdict($low, $high),
 	};
 }
 

@@ -33,27 +33,33 @@ my $change = paired_change([ (10) x 5 ], [ map { 10 * exp($_ / 10) } 1 .. 5 ], 0
 is(sprintf('%.1f %.1f %.1f %s', @$change{qw(low_pct change_pct high_pct verdict)}),
 	'10.9 35.0 64.3 higher', "Student's interval");
 
-# The machine drifts by 30% between rounds, and by up to 10% within one.
+is(paired_change([ 100, 100 ], [ 95, 106 ], 0.99)->{verdict}, 'inconclusive', 'two noisy rounds show nothing');
+is(paired_change([ (100) x 4 ], [ 99, 101, 99, 101 ], 0.99)->{verdict}, 'no measurable difference', 'four close ones do');
+
+# The machine drifts by 30% between rounds, and by up to $noise within one.
 sub share_of_verdicts
 {
-	my ($verdict, @speeds) = @_;
+	my ($verdict, $noise, @speeds) = @_;
 	my $found = 0;
 	for (1 .. 500)
 	{
 		my @steps = map {
 			my ($round, $drift) = ($_, 1 + rand 0.3);
-			map { +{ variant => $_, round => $round, wait_events => {}, tps => $speeds[$_] * $drift * (0.9 + rand 0.2) } } 0 .. $#speeds;
+			map { +{ variant => $_, round => $round, wait_events => {}, tps => $speeds[$_] * $drift * (1 - $noise + rand 2 * $noise) } }
+			  0 .. $#speeds;
 		} 1 .. 8;
 		my $analysis = Sluice::Experiment::Analysis::analyze([ 0 .. $#speeds ], \@steps, []);
-		$found++ unless grep { $_->{tps}{verdict} ne $verdict } @{ $analysis->{comparisons} };
+		$found++ if grep { $_->{tps}{verdict} =~ $verdict } @{ $analysis->{comparisons} };
 	}
 	return $found / 500;
 }
 
 srand 1;
-cmp_ok(share_of_verdicts('no measurable difference', 100, 100), '>=', 0.97, 'identical variants');
-cmp_ok(share_of_verdicts('no measurable difference', (100) x 6), '>=', 0.97, 'many identical variants');
-cmp_ok(share_of_verdicts('lower', 100, 80), '>=', 0.97, 'a slowdown of 20%');
+cmp_ok(share_of_verdicts(qr/higher|lower/, 0.1, 100, 100), '<=', 0.03, 'identical variants');
+cmp_ok(share_of_verdicts(qr/higher|lower/, 0.1, (100) x 6), '<=', 0.03, 'many identical variants');
+cmp_ok(share_of_verdicts(qr/no measurable/, 0.03, 100, 100), '>=', 0.97, 'identical variants on a quiet machine');
+cmp_ok(share_of_verdicts(qr/lower/, 0.1, 100, 80), '>=', 0.97, 'a slowdown of 20%');
+cmp_ok(share_of_verdicts(qr/no measurable/, 0.5, 100, 80), '<=', 0.01, 'which noise may hide, but never denies');
 
 my %disk = ('r/s' => 100, 'w/s' => 300, r_await => 1, w_await => 5, 'rMB/s' => 1, 'wMB/s' => 2, 'aqu-sz' => 0.5, util => 40);
 my $iostat = { sysstat => { hosts => [ { statistics => [ { disk => [ map { +{ %disk, disk_device => $_ } } qw(sda sdb dm-0) ] } ] } ] } };

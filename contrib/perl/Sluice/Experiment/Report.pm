@@ -48,16 +48,32 @@ sub interval_text
 	return join ' to ', map { $_ > $ABSURD_PCT ? "over +$ABSURD_PCT%" : sprintf '%+.1f%%', $_ } @$change{qw(low_pct high_pct)};
 }
 
-sub conclusion
+sub finding
 {
-	my ($comparison) = @_;
-	my $change = $comparison->{tps};
-	my $finding = $change->{verdict} =~ /^no/
-	  ? "$change->{verdict} in throughput"
-	  : sprintf 'throughput is %.1f%% %s', abs $change->{change_pct}, $change->{verdict};
+	my ($field, $change) = @_;
+	my $quantity = quantity($field);
+	my %wordings = (
+		inconclusive => "too noisy to tell about $quantity",
+		'no measurable difference' => "no measurable difference in $quantity");
 
-	return sprintf '"%s" against "%s": %s (%g%% confidence interval %s).',
-	  @$comparison{qw(variant baseline)}, $finding, 100 * $Sluice::Experiment::Analysis::CONFIDENCE, interval_text($change);
+	return sprintf '%s (%g%% confidence interval %s)',
+	  $wordings{ $change->{verdict} } // sprintf('%s is %.1f%% %s', $quantity, abs $change->{change_pct}, $change->{verdict}),
+	  100 * $Sluice::Experiment::Analysis::CONFIDENCE, interval_text($change);
+}
+
+sub conclusions
+{
+	my ($analysis) = @_;
+	my (@sentences, $is_open);
+
+	for my $comparison (@{ $analysis->{comparisons} })
+	{
+		my @fields = grep { $comparison->{$_} } qw(tps p99_ms);
+		push @sentences, sprintf '"%s" against "%s": %s.', @$comparison{qw(variant baseline)},
+		  join '; ', map { finding($_, $comparison->{$_}) } @fields;
+		$is_open ||= grep { $comparison->{$_}{verdict} eq 'inconclusive' } @fields;
+	}
+	return @sentences, $is_open ? 'More rounds, longer steps or a quieter machine would narrow the intervals.' : ();
 }
 
 # A label and a change for each figure of each comparison
@@ -167,7 +183,7 @@ sub build
 
 	return Sluice::Report->new(
 		title => $title,
-		summary => [ map { conclusion($_) } @{ $analysis->{comparisons} } ],
+		summary => [ conclusions($analysis) ],
 		tables => [
 			change_table($analysis),
 			run_set_table($experiment, $steps),

@@ -77,7 +77,8 @@ sub cachescope
 
 sub experiment
 {
-	my $table = Sluice::Table->new('pg_experiment: ten runs of each', 'right verdicts' => '%d', 'change, %' => '%+.1f');
+	my $table = Sluice::Table->new('pg_experiment: ten runs of each',
+		'right verdicts' => '%d', inconclusive => '%d', 'change, %' => '%+.1f');
 	my $cluster = Sluice::Cluster->new(stock => 1, on_tmpfs => 1);
 	my $plan = "clients = 2\nseconds = 1\nwarmup = 0\nrows = 100000\n";
 
@@ -91,7 +92,9 @@ sub experiment
 		my @changes = map { run_tool($cluster, 'pg_experiment', $cluster->file('experiment.conf'))->{comparisons}[0]{tps} } 1 .. 10;
 
 		$table->add($name, 'change, %' => $_->{change_pct}) for @changes;
-		$table->add($name, 'right verdicts' => scalar grep { $_->{verdict} eq $verdict } @changes);
+		$table->add($name,
+			'right verdicts' => scalar(grep { $_->{verdict} eq $verdict } @changes),
+			inconclusive => scalar(grep { $_->{verdict} eq 'inconclusive' } @changes));
 	}
 	return $table;
 }
