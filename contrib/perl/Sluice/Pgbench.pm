@@ -39,6 +39,17 @@ sub is_running
 	return $self->{process}->pumpable;
 }
 
+# With --progress: the lines so far, each with the second that it ends
+sub progress_lines
+{
+	my ($self) = @_;
+	return map {
+		/^progress: ([\d.]+) s, ([\d.]+) tps, lat ([\d.]+) ms.*, (\d+) failed/
+		  ? { second => $1 + 0, tps => $2 + 0, latency_ms => $2 > 0 ? $3 + 0 : undef, failed => $4 + 0 }
+		  : ()
+	} $self->{directory}->child('output')->lines_raw;
+}
+
 sub finish
 {
 	my ($self) = @_;
@@ -48,16 +59,15 @@ sub finish
 	die "pgbench failed:\n" . $output =~ s/^(?:pgbench \(|progress:|transaction type:(?s:.*)).*\n//mgr
 	  unless $succeeded;
 
+	# pgbench goes on after a serialization failure or a deadlock, and exits 0.
+	($self->{failed}) = $output =~ /^number of failed transactions: (\d+)/m;
 	($self->{transactions}) = $output =~ /actually processed: (\d+)/;
-	die "pgbench completed no transaction\n" unless $self->{transactions};
+	die 'pgbench completed no transaction'
+	  . ($self->{failed} ? "; $self->{failed} ended in a serialization failure or a deadlock\n" : "\n")
+	  unless $self->{transactions};
 	($self->{tps}) = $output =~ /^tps = ([\d.]+)/m;
 	$self->{seconds} = $self->{transactions} / $self->{tps};
-
-	# With --progress, by the second that each line ends
-	while ($output =~ /^progress: ([\d.]+) s, ([\d.]+) tps, lat ([\d.]+) ms/mg)
-	{
-		$self->{progress}{ sprintf '%.0f', $1 } = { tps => $2 + 0, latency_ms => $2 > 0 ? $3 + 0 : undef };
-	}
+	$self->{progress} = { map { sprintf('%.0f', delete $_->{second}) => $_ } $self->progress_lines };
 
 	# pgbench seldom reports the last second; it had what the others did not.
 	my @reported = values %{ $self->{progress} };

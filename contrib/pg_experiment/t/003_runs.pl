@@ -2,7 +2,7 @@
 use strict;
 use warnings FATAL => 'all';
 use JSON::PP qw(decode_json);
-use List::Util qw(all);
+use List::Util qw(all sum0);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -40,6 +40,22 @@ END
 is($result->{comparisons}[0]{tps}{verdict}, 'lower', 'a planted slowdown of 20% is found');
 like($summary, qr/"slow" against "usual": throughput is [\d.]+% lower \(99% confidence/, 'and reported');
 is($result->{variants}[0]{top_wait_events}[0]{event}, 'Timeout:PgSleep', 'with its wait event');
+
+# A sequence does not roll back, so exactly one transaction in four fails.
+$node->safe_psql('postgres', 'CREATE SEQUENCE tries');
+append_to_file('flaky.sql', q{
+	DO $$ BEGIN
+		IF current_setting('test.flaky', true) IS NULL THEN RETURN; END IF;
+		IF nextval('tries') % 4 = 0 THEN RAISE serialization_failure; END IF;
+	END $$});
+($result, $summary) = experiment("clients = 1\nseconds = 1\nwarmup = 0\nrounds = 2\n[load]\nflaky.sql = 1\n"
+	  . "[variant sound]\n[variant flaky]\ntest.flaky = on");
+
+# pgbench ignores a failure that comes after a run's time is up.
+my $uncounted = $node->safe_psql('postgres', 'SELECT last_value / 4 FROM tries') - sum0 map { $_->{failed} } @{ $result->{steps} };
+like($uncounted, qr/^[012]$/, 'failed transactions are counted');
+like($summary, qr/Warning: in "flaky", 2[\d.]+% of the load's transactions ended in a serialization failure/, 'and reported');
+unlike($summary, qr/Warning: in "sound"/, 'for its own variant');
 
 my $awkward = q{=1+1 <b>"it's"</b> `touch ran` é};
 ($result) = experiment(<<"END", qw(-o r.html -o r.csv));

@@ -59,11 +59,18 @@ sub top_wait_events
 	return [ map { +{ event => $_, share_pct => 100 * $counts{$_} / $total } } @events ];
 }
 
+sub failed_pct
+{
+	my ($steps) = @_;
+	my $failed = sum0 map { $_->{failed} // 0 } @$steps;
+	return $failed && 100 * $failed / ($failed + sum0 map { $_->{transactions} } @$steps);
+}
+
 sub describe_variant
 {
 	my ($name, $steps, $samples) = @_;
 	my @system = grep { defined mean_of($samples, $_) } @Sluice::Experiment::SystemMeter::FIGURES;
-	my @server = grep { !/^(?:variant|round|clients|wait_events)$/ } uniq map { keys %$_ } @$steps;
+	my @server = grep { !/^(?:variant|round|clients|wait_events|transactions|failed)$/ } uniq map { keys %$_ } @$steps;
 	my $correlations = sub {
 		my ($field, @others) = @_;
 		return { map { $_ => line_fit($samples, $field, $_)->{correlation} } @others };
@@ -71,6 +78,7 @@ sub describe_variant
 
 	return {
 		name => $name,
+		failed_pct => failed_pct($steps),
 		means => {
 			(map { $_ => mean_of($steps, $_) } @server),
 			(map { $_ => mean_of($samples, $_) } qw(waiting io_waiting), @system)

@@ -76,6 +76,14 @@ sub conclusions
 	return @sentences, $is_open ? 'More rounds, longer steps or a quieter machine would narrow the intervals.' : ();
 }
 
+sub failure_warning
+{
+	my ($variant) = @_;
+	return unless $variant->{failed_pct};
+	return sprintf 'Warning: in "%s", %.3g%% of transactions ended in a serialization failure or a deadlock. '
+	  . 'Throughput and latency count only the others.', @$variant{qw(name failed_pct)};
+}
+
 # A label and a change for each figure of each comparison
 sub changes
 {
@@ -102,9 +110,9 @@ sub change_table
 sub run_set_table
 {
 	my ($experiment, $steps) = @_;
-	my %columns = (TPS => 'tps', 'mean ms' => 'latency_ms', 'p99 ms' => 'p99_ms', cleaner_pct => 'cleaner_pct');
+	my %columns = (TPS => 'tps', 'mean ms' => 'latency_ms', 'p99 ms' => 'p99_ms', failed => 'failed', cleaner_pct => 'cleaner_pct');
 	my $table = Sluice::Table->new("Runs: median and range of $experiment->{rounds} rounds",
-		TPS => '%.0f', 'mean ms' => '%.2f', 'p99 ms' => '%.2f', cleaner_pct => '%.1f');
+		TPS => '%.0f', 'mean ms' => '%.2f', 'p99 ms' => '%.2f', failed => '%.0f', cleaner_pct => '%.1f');
 
 	for my $variant (@{ $experiment->{variants} })
 	{
@@ -183,7 +191,7 @@ sub build
 
 	return Sluice::Report->new(
 		title => $title,
-		summary => [ conclusions($analysis) ],
+		summary => [ conclusions($analysis), map { failure_warning($_) } @{ $analysis->{variants} } ],
 		tables => [
 			change_table($analysis),
 			run_set_table($experiment, $steps),

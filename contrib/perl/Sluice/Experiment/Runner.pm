@@ -91,6 +91,8 @@ sub run_step
 	  {
 		%step{qw(variant round clients)},
 		tps => $pgbench->{tps} + 0,
+		transactions => $pgbench->{transactions} + 0,
+		failed => $pgbench->{failed} + 0,
 		latency_ms => mean(@latencies),
 		p99_ms => percentile(99, @latencies),
 		wait_events => \%events,
