@@ -59,6 +59,7 @@ for my $mistake (
 	[ '8MB', "\xE9", qr/:11: this line is not UTF-8/ ],
 	[ 'work_mem', 'rounds', qr/:11: "rounds" belongs before the first section/ ],
 	[ 'work_mem', 'group', qr/:11: a variant takes either "group" or limits/ ],
+	[ 'work_mem', 'application_name', qr/:11: "application_name" cannot vary/ ],
 	[ 'undo = true', '', qr/:13: "apply" and "undo" must be given together/ ],
 	[ 'true', 'x' x 2**20, qr/larger than 1 MB/ ])
 {

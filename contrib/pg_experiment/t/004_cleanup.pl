@@ -38,7 +38,7 @@ sub state_of_things
 }
 
 my $original = state_of_things();
-my $changes = "bgwriter_delay = 50ms\nbgwriter_lru_maxpages = 0\ncpu_rate_limit = 1\n"
+my $changes = "bgwriter_delay = 50ms\nbgwriter_lru_maxpages = 0\ncpu_rate_limit = 1\ncpu_weight = 50\n"
   . "apply = touch $scratch/applied\nundo = rm $scratch/applied";
 
 for my $refusal (

@@ -23,6 +23,10 @@ my %NUMBERS = (
 
 my %DEFAULT_WEIGHTS = (select => 0.7, insert => 0.2, update => 0.1);
 
+# Any other name in a variant is a setting.
+my $GROUP_OPTION = qr/^(?: \w+_rate_limit | priority | cpu_weight | max_replication_lag | memory_limit | temp_space_limit
+	| max_concurrency | max_queue_length | queue_timeout | max_sessions | parent | per )$/x;
+
 # An entry is a hash of key, value, and "where": its file and line.
 sub complain
 {
@@ -156,6 +160,7 @@ sub parse_variant
 		my $key = $entry->{key} = lc $entry->{key};
 		complain($entry, "\"$key\" belongs before the first section") if $NUMBERS{$key};
 		complain($entry, "\"$key\" is not the name of a setting") unless $key =~ /^[a-z_][\w.]*$/a;
+		complain($entry, "\"$key\" cannot vary: pg_experiment finds its sessions by it") if $key eq 'application_name';
 
 		if ($key =~ /^(?:apply|undo|group|edb_resource_group)$/)
 		{
@@ -164,7 +169,7 @@ sub parse_variant
 		}
 		else
 		{
-			push @{ $variant{ $key =~ /_rate_limit$|^max_concurrency$|^queue_timeout$/ ? 'limits' : 'settings' } }, $entry;
+			push @{ $variant{ $key =~ $GROUP_OPTION ? 'limits' : 'settings' } }, $entry;
 		}
 	}
 
