@@ -36,9 +36,11 @@ nap.sql = 1
 test.nap = 0.4
 [variant slow]
 test.nap = 0.5
+queue_timeout = 5s
 END
 is($result->{comparisons}[0]{tps}{verdict}, 'lower', 'a planted slowdown of 20% is found');
 like($summary, qr/"slow" against "usual": throughput is [\d.]+% lower \(99% confidence/, 'and reported');
+like($summary, qr/in "slow", the group never made its members wait/, 'and not put down to its group');
 is($result->{variants}[0]{top_wait_events}[0]{event}, 'Timeout:PgSleep', 'with its wait event');
 
 # A sequence does not roll back, so exactly one transaction in four fails.
@@ -58,7 +60,7 @@ like($summary, qr/Warning: in "flaky", 2[\d.]+% of the load's transactions ended
 unlike($summary, qr/Warning: in "sound"/, 'for its own variant');
 
 my $awkward = q{=1+1 <b>"it's"</b> `touch ran` é};
-($result) = experiment(<<"END", qw(-o r.html -o r.csv));
+($result, $summary) = experiment(<<"END", qw(-o r.html -o r.csv));
 clients = 1, 2
 seconds = 2
 warmup = 1
@@ -67,10 +69,15 @@ rows = 1000
 [variant free]
 [variant $awkward]
 wal_rate_limit = 5
+dirty_rate_limit = 10000000
+max_concurrency = 8
 END
 my $limited = $result->{variants}[1];
 like($limited->{top_wait_events}[0]{event}, qr/:ResourceGroupWal$/, 'limits put the load in a group');
 cmp_ok($limited->{means}{group_wait_ms_per_s}, '>', 0, 'whose statistics are sampled');
+like($summary, qr/never reached its dirty_rate_limit of 10000000 kB\/s \(its busiest step used \d+\)/, 'a rate that is out of reach');
+like($summary, qr/never reached its max_concurrency of 8,/, 'a queue that never forms');
+unlike($summary, qr/reached its wal_rate_limit|Warning: (?:in )?"free"/, 'are the only limits warned of');
 ok(defined $limited->{means}{$_}, "$_ is sampled") for qw(p99_ms hit_pct pages_written_per_s cpu_wait_pct iops);
 
 my $rows = csv(in => 'r.csv', headers => 'auto', encoding => 'UTF-8');

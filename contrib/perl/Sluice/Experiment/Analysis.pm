@@ -3,7 +3,7 @@ package Sluice::Experiment::Analysis;
 
 use strict;
 use warnings FATAL => 'all';
-use List::Util qw(all sum0 uniq);
+use List::Util qw(all max sum0 uniq);
 use Sluice::Experiment::SystemMeter;
 use Sluice::Statistics qw(line_fit mean paired_change);
 
@@ -66,11 +66,36 @@ sub failed_pct
 	return $failed && 100 * $failed / ($failed + sum0 map { $_->{transactions} } @$steps);
 }
 
+# The share of their time that the group's members waited, in the step with the most
+sub held_back_pct
+{
+	my ($steps, $field) = @_;
+	return max map { defined $_->{$field} ? $_->{$field} / 10 / $_->{members} : () } @$steps;
+}
+
+sub describe_limits
+{
+	my ($steps) = @_;
+	my %limits = map { %{ $_->{limits} // {} } } @$steps;
+
+	return [
+		map {
+			my $resource = $_;
+			+{
+				resource => $resource,
+				limit => $limits{$resource},
+				most_per_s => max(map { $_->{"group_${resource}_per_s"} } @$steps),
+				held_back_pct => held_back_pct($steps, "group_${resource}_wait_ms_per_s"),
+			};
+		} sort keys %limits
+	];
+}
+
 sub describe_variant
 {
 	my ($name, $steps, $samples) = @_;
 	my @system = grep { defined mean_of($samples, $_) } @Sluice::Experiment::SystemMeter::FIGURES;
-	my @server = grep { !/^(?:variant|round|clients|wait_events|transactions|failed)$/ } uniq map { keys %$_ } @$steps;
+	my @server = grep { !/^(?:variant|round|clients|wait_events|limits|members|transactions|failed)$/ } uniq map { keys %$_ } @$steps;
 	my $correlations = sub {
 		my ($field, @others) = @_;
 		return { map { $_ => line_fit($samples, $field, $_)->{correlation} } @others };
@@ -79,6 +104,8 @@ sub describe_variant
 	return {
 		name => $name,
 		failed_pct => failed_pct($steps),
+		held_back_pct => held_back_pct($steps, 'group_wait_ms_per_s'),
+		limits => describe_limits($steps),
 		means => {
 			(map { $_ => mean_of($steps, $_) } @server),
 			(map { $_ => mean_of($samples, $_) } qw(waiting io_waiting), @system)

@@ -36,6 +36,9 @@ my %LABEL = @LABELS;
 # Two or three noisy rounds can give an interval with no useful upper end.
 my $ABSURD_PCT = 1000;
 
+# Members that wait for less of their time than this show nothing about a limit.
+my $HELD_BACK_PCT = 1;
+
 sub quantity
 {
 	my ($field) = @_;
@@ -82,6 +85,30 @@ sub failure_warning
 	return unless $variant->{failed_pct};
 	return sprintf 'Warning: in "%s", %.3g%% of transactions ended in a serialization failure or a deadlock. '
 	  . 'Throughput and latency count only the others.', @$variant{qw(name failed_pct)};
+}
+
+sub limit_warning
+{
+	my ($name, $limit) = @_;
+	my $resource = $limit->{resource};
+	my ($unit, $digits) = $resource eq 'cpu' ? ('cores', 2) : ('kB/s', 0);
+
+	return if $limit->{held_back_pct} >= $HELD_BACK_PCT;
+	return sprintf 'Warning: "%s" %s reached its %s, so this does not show what that limit does.',
+	  $name, $limit->{held_back_pct} > 0 ? 'hardly' : 'never',
+	  $resource eq 'concurrency'
+	  ? "max_concurrency of $limit->{limit}"
+	  : sprintf '%s_rate_limit of %.8g %s (its busiest step used %.*f)', $resource, $limit->{limit}, $unit, $digits, $limit->{most_per_s};
+}
+
+sub group_warnings
+{
+	my ($variant) = @_;
+	my ($name, $held_back_pct, $limits) = @$variant{qw(name held_back_pct limits)};
+
+	return map { limit_warning($name, $_) } @$limits if @$limits;
+	return if not defined $held_back_pct or $held_back_pct >= $HELD_BACK_PCT;
+	return sprintf 'Warning: in "%s", the group %s made its members wait.', $name, $held_back_pct > 0 ? 'hardly' : 'never';
 }
 
 # A label and a change for each figure of each comparison
@@ -191,7 +218,7 @@ sub build
 
 	return Sluice::Report->new(
 		title => $title,
-		summary => [ conclusions($analysis), map { failure_warning($_) } @{ $analysis->{variants} } ],
+		summary => [ conclusions($analysis), map { (failure_warning($_), group_warnings($_)) } @{ $analysis->{variants} } ],
 		tables => [
 			change_table($analysis),
 			run_set_table($experiment, $steps),

@@ -96,6 +96,8 @@ sub run_step
 		latency_ms => mean(@latencies),
 		p99_ms => percentile(99, @latencies),
 		wait_events => \%events,
+		limits => $meter->limits,
+		members => $step{clients},
 		Sluice::Experiment::ServerMeter::figures($first, $last)
 	  };
 	return $pgbench->{tps};

@@ -6,6 +6,9 @@ use warnings FATAL => 'all';
 use Sluice::Clock qw(now);
 use Sluice::PageCounts;
 
+# Those whose limits act by making members wait
+my $RESOURCES = '{cpu,dirty,wal,read,temp,concurrency}';
+
 sub new
 {
 	my ($class, $connection, $application_name, $group_name) = @_;
@@ -27,6 +30,22 @@ sub waits
 		$self->{application_name});
 }
 
+sub group_rows
+{
+	my ($self) = @_;
+	return unless defined $self->{group_name};
+	return $self->{connection}->rows(
+		'SELECT * FROM pg_stat_resource_groups WHERE group_name = $1 AND resource::text = ANY ($2) AND used IS NOT NULL',
+		$self->{group_name}, $RESOURCES);
+}
+
+# The group's limit on each resource that has one
+sub limits
+{
+	my ($self) = @_;
+	return { map { $_->{limit_value} ? ($_->{resource} => $_->{limit_value} + 0) : () } $self->group_rows };
+}
+
 sub counters
 {
 	my ($self) = @_;
@@ -35,12 +54,11 @@ sub counters
 		'SELECT blks_hit, blks_read FROM pg_stat_database WHERE datname = current_database()'),
 	  $self->{has_io} ? $connection->rows($Sluice::PageCounts::QUERY) : ();
 
-	for my $row (defined $self->{group_name}
-		? $connection->rows('SELECT resource, used, wait_time FROM pg_stat_resource_groups WHERE group_name = $1', $self->{group_name})
-		: ())
+	for my $row ($self->group_rows)
 	{
-		$counters{"group_$row->{resource}_per_s"} = $row->{used} // 0;
-		$counters{group_wait_ms_per_s} += $row->{wait_time} // 0;
+		$counters{"group_$row->{resource}_per_s"} = $row->{used};
+		$counters{"group_$row->{resource}_wait_ms_per_s"} = $row->{wait_time};
+		$counters{group_wait_ms_per_s} += $row->{wait_time};
 	}
 	return { %counters, seconds => now() };
 }
