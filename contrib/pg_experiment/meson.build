@@ -6,6 +6,7 @@ install_data(
   'examples/background-writer.conf',
   'examples/dirty-expire.conf',
   'examples/dirty-rate-limit.conf',
+  'examples/protect-application.conf',
   install_dir: dir_data / 'pg_experiment',
 )
 
@@ -21,6 +22,7 @@ tests += {
       't/004_cleanup.pl',
       't/005_connection.pl',
       't/006_replication.pl',
+      't/007_job.pl',
     ],
   },
 }

@@ -67,10 +67,26 @@ for my $mistake (
 	like(check($clean =~ s/\Q$right\E/$wrong/r), $message, "$message");
 }
 
+my $with_job = $clean =~ s/seconds/rate = 50\nseconds/r =~ s/\[variant a\]/[job]\nclients = 3\nbulk = 1\n$&\njob = off/r;
+is(check($with_job), $with_job, 'a job');
+is(check($with_job =~ s/(job|clients|off)/\U$1/gr), $with_job, 'in capitals');
+
+for my $mistake (
+	[ 'clients = 3', 'clients = 3, 4', qr/:11: "clients" takes whole numbers from 1 to 10000, not "3, 4"/ ],
+	[ 'bulk = 1', '', qr/:10: \[job\] needs a script/ ],
+	[ 'bulk = 1', '[job]', qr/:12: \[job\] is given twice/ ],
+	[ '[job]' . "\nclients = 3", '', qr/:13: there is no \[job\] section/ ],
+	[ 'off', 'bulk', qr/:14: "job" takes on or off, not "bulk"/ ],
+	[ 'off', "off\npriority = background", qr/:15: "priority" would apply to the job, which is off/ ])
+{
+	my ($right, $wrong, $message) = @$mistake;
+	like(check($with_job =~ s/\Q$right\E/$wrong/r), $message, "$message");
+}
+
 command_fails_like([ 'pg_experiment', '--check', '-o', "$scratch/./e.conf", "$scratch/e.conf" ],
 	qr/the report would overwrite/, 'the file is not taken for the output');
 
 command_like([ 'pg_experiment', '--check', "examples/$_.conf" ], qr/\[variant.*\[variant/s, "example $_")
-  for qw(background-writer dirty-expire dirty-rate-limit);
+  for qw(background-writer dirty-expire dirty-rate-limit protect-application);
 
 done_testing();

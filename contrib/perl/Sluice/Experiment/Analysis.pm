@@ -10,6 +10,8 @@ use Sluice::Statistics qw(line_fit mean paired_change);
 # For each figure, over all variants together
 our $CONFIDENCE = 0.99;
 
+our @COMPARED = qw(tps latency_ms p99_ms job_tps);
+
 my $TOP_WAIT_EVENTS = 5;
 
 sub those_with
@@ -24,24 +26,35 @@ sub mean_of
 	return mean(grep { defined } map { $_->{$field} } @$records);
 }
 
-# The geometric mean, so that every number of clients has the same weight
+# The geometric mean, so that every number of clients has the same weight.  A
+# job's transactions can be longer than a step, so its mean is the plain one.
+sub figure_of_run
+{
+	my ($steps, $field) = @_;
+	return mean_of($steps, $field) if $field eq 'job_tps';
+	return (all { $_->{$field} } @$steps) ? exp mean(map { log $_->{$field} } @$steps) : undef;
+}
+
 sub by_round
 {
 	my ($steps, $field) = @_;
-	my @logs;
-	push @{ $logs[ $_->{round} - 1 ] }, log $_->{$field} for @$steps;
-	return [ map { exp mean(@$_) } @logs ];
+	my @rounds;
+	push @{ $rounds[ $_->{round} - 1 ] }, $_ for @$steps;
+	return [ map { figure_of_run($_, $field) } @rounds ];
 }
 
 # Rounds are the units of comparison: seconds within one are not independent.
 sub comparison
 {
 	my ($baseline, $steps, $confidence) = @_;
-	my @fields = grep {
-		my $field = $_;
-		all { $_->{$field} } @$baseline, @$steps;
-	} qw(tps latency_ms p99_ms);
-	return { map { $_ => paired_change(by_round($baseline, $_), by_round($steps, $_), $confidence) } @fields };
+	my %changes;
+
+	for my $field (@COMPARED)
+	{
+		my ($before, $after) = map { by_round($_, $field) } $baseline, $steps;
+		$changes{$field} = paired_change($before, $after, $confidence) if all { $_ } @$before, @$after;
+	}
+	return \%changes;
 }
 
 sub top_wait_events
@@ -59,11 +72,12 @@ sub top_wait_events
 	return [ map { +{ event => $_, share_pct => 100 * $counts{$_} / $total } } @events ];
 }
 
+# $whose is "job_" for the job, and empty for the load.
 sub failed_pct
 {
-	my ($steps) = @_;
-	my $failed = sum0 map { $_->{failed} // 0 } @$steps;
-	return $failed && 100 * $failed / ($failed + sum0 map { $_->{transactions} } @$steps);
+	my ($steps, $whose) = @_;
+	my $failed = sum0 map { $_->{"${whose}failed"} // 0 } @$steps;
+	return $failed && 100 * $failed / ($failed + sum0 map { $_->{"${whose}transactions"} } @$steps);
 }
 
 # The share of their time that the group's members waited, in the step with the most
@@ -95,7 +109,7 @@ sub describe_variant
 {
 	my ($name, $steps, $samples) = @_;
 	my @system = grep { defined mean_of($samples, $_) } @Sluice::Experiment::SystemMeter::FIGURES;
-	my @server = grep { !/^(?:variant|round|clients|wait_events|limits|members|transactions|failed)$/ } uniq map { keys %$_ } @$steps;
+	my @server = grep { !/^(?:variant|round|clients|wait_events|limits|members|(?:job_)?(?:transactions|failed))$/ } uniq map { keys %$_ } @$steps;
 	my $correlations = sub {
 		my ($field, @others) = @_;
 		return { map { $_ => line_fit($samples, $field, $_)->{correlation} } @others };
@@ -103,7 +117,8 @@ sub describe_variant
 
 	return {
 		name => $name,
-		failed_pct => failed_pct($steps),
+		(map { ("${_}failed_pct" => failed_pct($steps, $_)) } '', 'job_'),
+		runs_with_no_job_transaction => scalar(grep { defined and $_ == 0 } @{ by_round($steps, 'job_tps') }),
 		held_back_pct => held_back_pct($steps, 'group_wait_ms_per_s'),
 		limits => describe_limits($steps),
 		means => {

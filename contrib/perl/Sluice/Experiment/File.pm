@@ -16,6 +16,7 @@ my $MAX_STEPS = 100;
 # Default, least and greatest value
 my %NUMBERS = (
 	clients => [ [ 1, 2, 4, 8 ], 1, 10_000 ],
+	rate => [ 0, 0, 10_000_000 ],
 	seconds => [ 5, 1, 86_400 ],
 	warmup => [ 2, 0, 86_400 ],
 	rounds => [ 8, 2, 1000 ],
@@ -71,7 +72,7 @@ sub read_sections
 
 		next if $line =~ /^(?:[#;]|$)/;
 		complain($entry, 'this line is not UTF-8 text') if $line =~ /[\0\x{FFFD}]/;
-		if ($line =~ /^\[\s*(?:(load)|(variant)\s+(\S.*?))\s*\]\s*(?:#.*)?$/i)
+		if ($line =~ /^\[\s*(?:(load|job)|(variant)\s+(\S.*?))\s*\]\s*(?:#.*)?$/i)
 		{
 			push @sections, { %$entry, kind => lc($1 // $2), name => $3, entries => [] };
 		}
@@ -85,7 +86,7 @@ sub read_sections
 		}
 		else
 		{
-			complain($entry, 'expected "name = value", "[load]" or "[variant NAME]"');
+			complain($entry, 'expected "name = value", "[load]", "[job]" or "[variant NAME]"');
 		}
 	}
 	return @sections;
@@ -139,21 +140,52 @@ sub parse_script
 	return { name => $name, weight => $weight + 0, text => $text };
 }
 
+sub parse_scripts
+{
+	my ($directory, $section, @entries) = @_;
+	my @scripts = grep { $_->{weight} > 0 } map { parse_script($_, $directory) } @entries;
+	complain($section, "[$section->{kind}] needs a script with a weight above 0") unless @scripts;
+	return \@scripts;
+}
+
+sub only_section
+{
+	my ($kind, @sections) = @_;
+	my ($section, $second) = grep { $_->{kind} eq $kind } @sections;
+	complain($second, "[$kind] is given twice") if $second;
+	return $section;
+}
+
 sub parse_load
 {
-	my ($directory, $section, $second) = @_;
-	return map { { name => $_, weight => $DEFAULT_WEIGHTS{$_} } } sort keys %DEFAULT_WEIGHTS unless $section;
+	my ($directory, $section) = @_;
+	return parse_scripts($directory, $section, @{ $section->{entries} }) if $section;
+	return [ map { { name => $_, weight => $DEFAULT_WEIGHTS{$_} } } sort keys %DEFAULT_WEIGHTS ];
+}
 
-	complain($second, '[load] is given twice') if $second;
-	my @scripts = grep { $_->{weight} > 0 } map { parse_script($_, $directory) } @{ $section->{entries} };
-	complain($section, '[load] needs a script with a weight above 0') unless @scripts;
-	return @scripts;
+sub parse_job
+{
+	my ($directory, $section) = @_;
+	my ($clients) = grep { lc $_->{key} eq 'clients' } @{ $section->{entries} };
+
+	return {
+		clients => $clients ? parse_number($clients, $clients->{value}) : 1,
+		scripts => parse_scripts($directory, $section, grep { lc $_->{key} ne 'clients' } @{ $section->{entries} }),
+	};
+}
+
+sub parse_switch
+{
+	my ($entry) = @_;
+	return 1 if $entry->{value} =~ /^(?:on|true|yes|1)$/i;
+	return 0 if $entry->{value} =~ /^(?:off|false|no|0)$/i;
+	return complain($entry, "\"$entry->{key}\" takes on or off, not \"$entry->{value}\"");
 }
 
 sub parse_variant
 {
-	my ($section) = @_;
-	my %variant = (name => $section->{name}, settings => [], limits => []);
+	my ($section, $has_job) = @_;
+	my %variant = (name => $section->{name}, settings => [], limits => [], runs_job => $has_job);
 
 	for my $entry (@{ $section->{entries} })
 	{
@@ -162,7 +194,12 @@ sub parse_variant
 		complain($entry, "\"$key\" is not the name of a setting") unless $key =~ /^[a-z_][\w.]*$/a;
 		complain($entry, "\"$key\" cannot vary: pg_experiment finds its sessions by it") if $key eq 'application_name';
 
-		if ($key =~ /^(?:apply|undo|group|edb_resource_group)$/)
+		if ($key eq 'job')
+		{
+			complain($entry, 'there is no [job] section') unless $has_job;
+			$variant{runs_job} = parse_switch($entry);
+		}
+		elsif ($key =~ /^(?:apply|undo|group|edb_resource_group)$/)
 		{
 			complain($entry, "\"$key\" has no value") if $entry->{value} eq '';
 			$variant{ $key =~ s/^edb_resource_//r } = $entry;
@@ -177,6 +214,10 @@ sub parse_variant
 	  if $variant{apply} xor $variant{undo};
 	complain($variant{group}, 'a variant takes either "group" or limits, since an existing group is never changed')
 	  if $variant{group} and @{ $variant{limits} };
+
+	my $grouping = $variant{group} // $variant{limits}[0];
+	complain($grouping, "\"$grouping->{key}\" would apply to the job, which is off in this variant")
+	  if $grouping and $has_job and not $variant{runs_job};
 	return \%variant;
 }
 
@@ -185,6 +226,8 @@ sub parse
 	my ($file) = @_;
 	my ($top, @sections) = read_sections($file);
 	my @variants = grep { $_->{kind} eq 'variant' } @sections;
+	my $directory = path($file)->absolute->parent;
+	my $job = only_section(job => @sections);
 	my %seen;
 
 	complain($variants[$MAX_VARIANTS], "an experiment has at most $MAX_VARIANTS variants") if @variants > $MAX_VARIANTS;
@@ -192,8 +235,9 @@ sub parse
 
 	my %experiment = (
 		parse_top($top),
-		scripts => [ parse_load(path($file)->absolute->parent, grep { $_->{kind} eq 'load' } @sections) ],
-		variants => [ map { parse_variant($_) } @variants ]);
+		scripts => parse_load($directory, only_section(load => @sections)),
+		job => $job && parse_job($directory, $job),
+		variants => [ map { parse_variant($_, !!$job) } @variants ]);
 	complain($variants[0] // { where => decode('UTF-8', $file) }, 'an experiment needs at least two [variant NAME] sections')
 	  if @variants < 2;
 	return \%experiment;

@@ -1,22 +1,25 @@
-# The load: its pgbench scripts, and the tables of the built-in ones.
+# The load and the job: their scripts, and the tables of the built-in ones.
 package Sluice::Experiment::Load;
 
 use strict;
 use warnings FATAL => 'all';
-use FindBin;
-use List::Util qw(any max min sum0);
-use Sluice::Pgbench;
+use List::Util qw(any min);
+use Sluice::Experiment::Job;
+use Sluice::Experiment::Workload;
 use Sluice::Tool qw(at_exit progress unique_name);
 
 # Logging more latencies than this in one step would gain nothing.
 my $ENOUGH_LATENCIES = 50_000;
 
-my $MAX_THREADS = 4;
-
 my %BUILT_IN = (
 	select => 'SELECT balance FROM SCHEMA.accounts WHERE id = :id',
 	insert => "INSERT INTO SCHEMA.history VALUES (:id, now(), '')",
-	update => 'UPDATE SCHEMA.accounts SET balance = balance + 1 WHERE id = :id');
+	update => 'UPDATE SCHEMA.accounts SET balance = balance + 1 WHERE id = :id',
+
+	# Dropping the table at once bounds the space that a long run takes.
+	bulk => "BEGIN; CREATE TABLE SCHEMA.bulk_:client_id AS SELECT generate_series(1, 10000), ''::char(100);
+		DROP TABLE SCHEMA.bulk_:client_id; COMMIT",
+	report => 'SELECT count(DISTINCT md5(id::text)) FROM SCHEMA.accounts');
 
 sub is_built_in
 {
@@ -60,34 +63,30 @@ sub create_tables
 	return;
 }
 
+sub workload
+{
+	my ($self, $name, $scripts) = @_;
+	my $pick_row = "\\set id random(1, $self->{experiment}{rows})\n";
+
+	return Sluice::Experiment::Workload->new($self->{connection}, $name,
+		map { +{ %$_, text => $_->{text} // $pick_row . $BUILT_IN{ $_->{name} } =~ s/SCHEMA/$self->{name}/gr } } @$scripts);
+}
+
 sub new
 {
 	my ($class, $connection, $experiment) = @_;
-	my @scripts = @{ $experiment->{scripts} };
-	my $total_weight = sum0 map { $_->{weight} } @scripts;
+	my $job = $experiment->{job};
 	my $self = bless {
 		connection => $connection,
+		experiment => $experiment,
 		name => unique_name(),
-		has_tables => (any { !defined $_->{text} } @scripts),
+		has_tables => (any { !defined $_->{text} } @{ $experiment->{scripts} }, $job ? @{ $job->{scripts} } : ()),
 		recent_tps => 1,
 	}, $class;
 
-	for my $script (@scripts)
-	{
-		my $text = $script->{text}
-		  // "\\set id random(1, $experiment->{rows})\n" . $BUILT_IN{ $script->{name} } =~ s/SCHEMA/$self->{name}/r;
-		push @{ $self->{scripts} }, [ $text, max(1, sprintf '%.0f', 1e6 * $script->{weight} / $total_weight) ];
-	}
-
 	$self->create_tables($experiment->{rows}) if $self->{has_tables};
-
-	# A killed pgbench leaves its statements running, and holding locks.
-	at_exit(
-		"end the load's sessions",
-		sub {
-			$connection->recover->rows(
-				'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1', $self->{name});
-		});
+	$self->{load} = $self->workload($self->{name}, $experiment->{scripts});
+	$self->{job} = $self->workload("$self->{name}_job", $job->{scripts}) if $job;
 	return $self;
 }
 
@@ -110,17 +109,16 @@ sub start
 {
 	my ($self, $clients, $seconds, $pgoptions) = @_;
 	my $logged_share = min(1, $ENOUGH_LATENCIES / ($self->{recent_tps} * $seconds));
+	my $rate = $self->{experiment}{rate};
 
-	local $ENV{PGOPTIONS} = $pgoptions;
-	return Sluice::Pgbench->start(
-		["$FindBin::RealBin/pgbench"],
-		$self->{connection}->uri(application_name => $self->{name}),
-		scripts => $self->{scripts},
-		log => 1,
-		args => [
-			"--client=$clients", '--jobs=' . min($clients, $MAX_THREADS),
-			"--time=$seconds", '--progress=1', "--sampling-rate=$logged_share"
-		]);
+	return $self->{load}->start($clients, $seconds, $pgoptions,
+		log => 1, args => [ "--sampling-rate=$logged_share", $rate ? "--rate=$rate" : () ]);
+}
+
+sub start_job
+{
+	my ($self, $pgoptions) = @_;
+	return Sluice::Experiment::Job->start($self->{job}, $self->{experiment}{job}{clients}, $pgoptions);
 }
 
 sub finish

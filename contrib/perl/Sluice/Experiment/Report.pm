@@ -3,7 +3,7 @@ package Sluice::Experiment::Report;
 
 use strict;
 use warnings FATAL => 'all';
-use List::Util qw(min pairkeys pairs);
+use List::Util qw(any min pairkeys pairs uniq);
 use Sluice::Chart;
 use Sluice::Experiment::Analysis;
 use Sluice::Report;
@@ -13,6 +13,7 @@ my @LABELS = (
 	tps => 'throughput, TPS',
 	latency_ms => 'mean latency, ms',
 	p99_ms => 'p99 latency, ms',
+	job_tps => "the job's throughput, TPS",
 	waiting => 'waiting sessions',
 	io_waiting => 'sessions waiting for I/O',
 	hit_pct => 'buffer hits, %',
@@ -71,7 +72,7 @@ sub conclusions
 
 	for my $comparison (@{ $analysis->{comparisons} })
 	{
-		my @fields = grep { $comparison->{$_} } qw(tps p99_ms);
+		my @fields = grep { $comparison->{$_} } qw(tps p99_ms job_tps);
 		push @sentences, sprintf '"%s" against "%s": %s.', @$comparison{qw(variant baseline)},
 		  join '; ', map { finding($_, $comparison->{$_}) } @fields;
 		$is_open ||= grep { $comparison->{$_}{verdict} eq 'inconclusive' } @fields;
@@ -81,10 +82,10 @@ sub conclusions
 
 sub failure_warning
 {
-	my ($variant) = @_;
-	return unless $variant->{failed_pct};
-	return sprintf 'Warning: in "%s", %.3g%% of transactions ended in a serialization failure or a deadlock. '
-	  . 'Throughput and latency count only the others.', @$variant{qw(name failed_pct)};
+	my ($name, $whose, $failed_pct) = @_;
+	return unless $failed_pct;
+	return sprintf 'Warning: in "%s", %.3g%% of %s transactions ended in a serialization failure or a deadlock. '
+	  . 'Throughput and latency count only the others.', $name, $failed_pct, $whose;
 }
 
 sub limit_warning
@@ -111,6 +112,17 @@ sub group_warnings
 	return sprintf 'Warning: in "%s", the group %s made its members wait.', $name, $held_back_pct > 0 ? 'hardly' : 'never';
 }
 
+sub warnings_for
+{
+	my ($variant) = @_;
+	my ($name, $empty_runs) = @$variant{qw(name runs_with_no_job_transaction)};
+
+	return failure_warning($name, "the load's", $variant->{failed_pct}),
+	  failure_warning($name, "the job's", $variant->{job_failed_pct}),
+	  $empty_runs ? "Warning: in $empty_runs of the runs of \"$name\" the job finished no transaction, so its throughput is not compared." : (),
+	  group_warnings($variant);
+}
+
 # A label and a change for each figure of each comparison
 sub changes
 {
@@ -118,7 +130,7 @@ sub changes
 	return map {
 		my $comparison = $_;
 		map { [ "$comparison->{variant}: " . quantity($_), $comparison->{$_} ] }
-		  grep { $comparison->{$_} } qw(tps latency_ms p99_ms);
+		  grep { $comparison->{$_} } @Sluice::Experiment::Analysis::COMPARED;
 	} @{ $analysis->{comparisons} };
 }
 
@@ -137,16 +149,18 @@ sub change_table
 sub run_set_table
 {
 	my ($experiment, $steps) = @_;
-	my %columns = (TPS => 'tps', 'mean ms' => 'latency_ms', 'p99 ms' => 'p99_ms', failed => 'failed', cleaner_pct => 'cleaner_pct');
-	my $table = Sluice::Table->new("Runs: median and range of $experiment->{rounds} rounds",
-		TPS => '%.0f', 'mean ms' => '%.2f', 'p99 ms' => '%.2f', failed => '%.0f', cleaner_pct => '%.1f');
+	my @columns = (
+		[ TPS => 'tps', '%.0f' ], [ 'mean ms' => 'latency_ms', '%.2f' ], [ 'p99 ms' => 'p99_ms', '%.2f' ], [ failed => 'failed', '%.0f' ],
+		$experiment->{job} ? [ "job's TPS" => 'job_tps', '%.1f' ] : (),
+		[ cleaner_pct => 'cleaner_pct', '%.1f' ]);
+	my $table = Sluice::Table->new("Runs: median and range of $experiment->{rounds} rounds", map { @$_[ 0, 2 ] } @columns);
 
 	for my $variant (@{ $experiment->{variants} })
 	{
 		for my $step (grep { $_->{variant} eq $variant->{name} } @$steps)
 		{
 			$table->add("$step->{variant}, $step->{clients} " . ($step->{clients} == 1 ? 'client' : 'clients'),
-				map { $_ => $step->{ $columns{$_} } } keys %columns);
+				map { $_->[0] => $step->{ $_->[1] } } @columns);
 		}
 	}
 	return $table;
@@ -196,6 +210,18 @@ sub line_chart
 		]);
 }
 
+# With one number of clients there is no line to draw.
+sub step_chart
+{
+	my ($names, $steps, $field) = @_;
+	return line_chart($names, $steps, 'clients', $field) if uniq(map { $_->{clients} } @$steps) > 1;
+
+	my $table = Sluice::Table->new(ucfirst(quantity($field)) . ': median and range of the rounds', $LABEL{$field} => '%g');
+	$table->add($_) for @$names;
+	$table->add($_->{variant}, $LABEL{$field} => $_->{$field}) for @$steps;
+	return (any { defined $_->{$field} } @$steps) ? $table->chart($LABEL{$field}, 'linear')->svg : ();
+}
+
 sub charts
 {
 	my ($analysis, $names, $steps, $samples) = @_;
@@ -203,8 +229,14 @@ sub charts
 		title => "Change from \"$names->[0]\", with its confidence interval",
 		xlabel => '%',
 		rows => [ map { [ $_->[0], map { min($_, $ABSURD_PCT) } @{ $_->[1] }{qw(change_pct low_pct high_pct)} ] } changes($analysis) ]),
-	  (map { line_chart($names, $steps, 'clients', $_) } qw(tps p99_ms)),
+	  (map { step_chart($names, $steps, $_) } qw(tps p99_ms job_tps)),
 	  (map { line_chart($names, $samples, 'second', $_) } qw(tps waiting pages_written_per_s cpu_wait_pct iops disk_mb_per_s));
+}
+
+sub weights
+{
+	my ($scripts) = @_;
+	return [ map { +{ %$_{qw(name weight)} } } @$scripts ];
 }
 
 sub build
@@ -212,13 +244,15 @@ sub build
 	my ($title, $experiment, $steps, $samples) = @_;
 	my @names = map { $_->{name} } @{ $experiment->{variants} };
 	my $analysis = Sluice::Experiment::Analysis::analyze(\@names, $steps, $samples);
+	my $job = $experiment->{job};
 	my %plan = (
-		%$experiment{qw(clients seconds warmup rounds rows)},
-		scripts => [ map { +{ %$_{qw(name weight)} } } @{ $experiment->{scripts} } ]);
+		%$experiment{qw(clients rate seconds warmup rounds rows)},
+		scripts => weights($experiment->{scripts}),
+		job => $job && { clients => $job->{clients}, scripts => weights($job->{scripts}) });
 
 	return Sluice::Report->new(
 		title => $title,
-		summary => [ conclusions($analysis), map { (failure_warning($_), group_warnings($_)) } @{ $analysis->{variants} } ],
+		summary => [ conclusions($analysis), map { warnings_for($_) } @{ $analysis->{variants} } ],
 		tables => [
 			change_table($analysis),
 			run_set_table($experiment, $steps),

@@ -56,14 +56,16 @@ sub sample_waits
 # One number of clients: adds a step, and a sample for each of its seconds.
 sub run_step
 {
-	my ($self, $variant, $meter, %step) = @_;
+	my ($self, $variant, $meter, $job, %step) = @_;
 	my $seconds = $self->{experiment}{seconds};
 	my $first = my $previous = $meter->counters;
 	my $system = $self->{meters_system} && Sluice::Experiment::SystemMeter->start($seconds);
-	my $pgbench = $self->{load}->start($step{clients}, $seconds, $variant->{pgoptions});
+	my $pgbench = $self->{load}->start($step{clients}, $seconds, $variant->load_pgoptions);
 	my $start = now();
 	my (@samples, %events);
 
+	# What the job did before this step is left out.
+	$job->figures if $job;
 	for my $second (1 .. $seconds)
 	{
 		my %waits = sample_waits($meter, $start + $second - 1, \%events);
@@ -71,12 +73,14 @@ sub run_step
 
 		push @samples, { %waits, Sluice::Experiment::ServerMeter::figures($previous, $counters) };
 		$previous = $counters;
+		$job->check if $job;
 
 		# It ends early only if it has failed.
 		last if $second < $seconds and not $pgbench->is_running;
 	}
 	$self->{load}->finish($pgbench);
 	my $last = $meter->counters;
+	my %job = $job ? $job->figures : ();
 	my @latencies = $pgbench->latencies;
 	my @system = $system ? $system->finish : ();
 
@@ -97,7 +101,8 @@ sub run_step
 		p99_ms => percentile(99, @latencies),
 		wait_events => \%events,
 		limits => $meter->limits,
-		members => $step{clients},
+		members => $job ? $job->{clients} : $step{clients},
+		%job,
 		Sluice::Experiment::ServerMeter::figures($first, $last)
 	  };
 	return $pgbench->{tps};
@@ -111,15 +116,18 @@ sub run_variant
 
 	$variant->put_in_force;
 	$load->tidy_tables;
-	$load->finish($load->start($clients[-1], $experiment->{warmup}, $variant->{pgoptions}))
+
+	my $job = $variant->{runs_job} && $load->start_job($variant->{member_pgoptions});
+	$load->finish($load->start($clients[-1], $experiment->{warmup}, $variant->load_pgoptions))
 	  if $experiment->{warmup};
 
 	my $meter = Sluice::Experiment::ServerMeter->new($self->{connection}, $load->application_name, $variant->{group_name});
 	my @tps = map {
-		$self->run_step($variant, $meter,
+		$self->run_step($variant, $meter, $job,
 			variant => $variant->{name}, round => $round, clients => $clients[$_], starts_at => $_ * $experiment->{seconds})
 	} 0 .. $#clients;
 
+	$job->stop if $job;
 	$variant->take_back;
 	Sluice::Tool::stop_if_interrupted();
 	progress("round $round of $experiment->{rounds}, $variant->{name}: " . join(', ', map { sprintf '%.0f', $_ } @tps) . ' TPS');

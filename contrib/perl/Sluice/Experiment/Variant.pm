@@ -19,19 +19,20 @@ sub on_behalf_of
 	return;
 }
 
-# A setting that only the load's sessions get changes nothing on the server.
-sub add_session_setting
+# A setting that only our own sessions get changes nothing on the server.
+# Returns PGOPTIONS with it added, once a session has accepted that.
+sub pgoptions_with
 {
 	my ($self, $name, $value) = @_;
-	$self->{pgoptions} .= encode('UTF-8', ' -c ' . "$name=$value" =~ s/([\\\s])/\\$1/gr);
+	my $pgoptions = $self->{pgoptions} . encode('UTF-8', ' -c ' . "$name=$value" =~ s/([\\\s])/\\$1/gr);
 
-	local $ENV{PGOPTIONS} = "$self->{pgoptions} -c pg_experiment.trial=on";
+	local $ENV{PGOPTIONS} = "$pgoptions -c pg_experiment.trial=on";
 	my $trial = $self->{connect}->();
 	my $arrived = $trial->setting('pg_experiment.trial');
 	$trial->disconnect;
 	die "\"$name\" cannot be passed while the connection string or service has \"options\"; use PGOPTIONS for those\n"
 	  unless $arrived;
-	return;
+	return $pgoptions;
 }
 
 sub add_setting
@@ -42,7 +43,11 @@ sub add_setting
 	my $context = $setting ? $setting->{context} : 'user';
 
 	die "\"$name\" needs a restart; change it with \"apply\" and \"undo\" commands\n" if $context eq 'postmaster';
-	return $self->add_session_setting($name, $entry->{value}) if $context ne 'sighup';
+	if ($context ne 'sighup')
+	{
+		$self->{pgoptions} = $self->pgoptions_with($name, $entry->{value});
+		return;
+	}
 
 	die "\"$name\" would change for the whole server; allow that with --alter-system\n"
 	  unless $self->{may_alter_system};
@@ -79,7 +84,7 @@ sub join_group
 	  unless $self->{connection}->has_catalog('edb_resource_group');
 	$self->create_group unless $self->{group};
 	$self->{group_name} //= $entry->{value};
-	on_behalf_of($entry, sub { $self->add_session_setting('edb_resource_group', $self->{group_name}) });
+	on_behalf_of($entry, sub { $self->{member_pgoptions} = $self->pgoptions_with('edb_resource_group', $self->{group_name}) });
 	return;
 }
 
@@ -94,8 +99,16 @@ sub new
 	{
 		on_behalf_of($entry, sub { $self->add_setting($entry) });
 	}
+	$self->{member_pgoptions} = $self->{pgoptions};
 	$self->join_group;
 	return $self;
+}
+
+# The group is for the job, if there is one.
+sub load_pgoptions
+{
+	my ($self) = @_;
+	return $self->{ $self->{runs_job} ? 'pgoptions' : 'member_pgoptions' };
 }
 
 sub run_command
