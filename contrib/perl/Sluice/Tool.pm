@@ -13,7 +13,7 @@ use Path::Tiny;
 use Sluice::Connection;
 use Sluice::ConnectionString;
 
-our @EXPORT_OK = qw(progress at_exit unique_name);
+our @EXPORT_OK = qw(progress at_exit unique_name without_interruption);
 
 my @SIGNALS = qw(HUP INT PIPE QUIT TERM);
 
@@ -42,6 +42,15 @@ sub stop_if_interrupted
 {
 	die "interrupted\n" if $interrupted;
 	return;
+}
+
+# A signal is only noted until the work is done.  IPC::Run needs that to start
+# a program: after an exception there, it waits for the program to end.
+sub without_interruption
+{
+	my ($work) = @_;
+	local @SIG{@SIGNALS} = (sub { $interrupted = 1 }) x @SIGNALS;
+	return $work->();
 }
 
 # For an object on the server that is ours to drop; "pg_" is reserved there.
@@ -154,20 +163,21 @@ sub measure
 	return;
 }
 
-# Empty a list of cleanups.  A signal meanwhile is only noted, so that it
-# cannot leave one half done.
+# Empty a list of cleanups.  No signal can leave one half done.
 sub run_cleanups
 {
 	my ($list) = @_;
 	my $succeeded = 1;
 
-	local @SIG{@SIGNALS} = (sub { $interrupted = 1 }) x @SIGNALS;
-	while (my $cleanup = pop @$list)
-	{
-		next if eval { $cleanup->[1]->(); 1 };
-		progress("error: could not $cleanup->[0]: $@" =~ s/\n\z//r);
-		$succeeded = 0;
-	}
+	without_interruption(
+		sub {
+			while (my $cleanup = pop @$list)
+			{
+				next if eval { $cleanup->[1]->(); 1 };
+				progress("error: could not $cleanup->[0]: $@" =~ s/\n\z//r);
+				$succeeded = 0;
+			}
+		});
 	return $succeeded;
 }
 

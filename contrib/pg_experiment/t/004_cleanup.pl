@@ -91,6 +91,21 @@ for my $signal (qw(INT TERM HUP restart))
 	is(state_of_things(), $original, 'and everything is put back');
 }
 
+# This module has the tool signal itself just after it forks a program.
+append_to_file("$scratch/SignalAtStart.pm", <<'END');
+require IPC::Run;
+my $spawn = \&IPC::Run::_spawn;
+*IPC::Run::_spawn = sub { my $pid = $spawn->(@_); kill 'TERM', $$ if $_[1]{PATH} =~ /$ENV{SIGNAL_AT}/; $pid };
+END
+for my $program (qw(vmstat pgbench))
+{
+	local @ENV{qw(PERL5OPT SIGNAL_AT)} = ("-I$scratch -MSignalAtStart", $program);
+	IPC::Run::run(command('seconds = 3000', $changes, '--alter-system'),
+		'2>', \my $errors, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+	like($errors, qr/interrupted; cleaning up/, "a signal as $program starts ends the run");
+	is(state_of_things(), $original, 'and everything is put back');
+}
+
 my $tool = start_experiment();
 $node->safe_psql('template1', 'ALTER DATABASE postgres ALLOW_CONNECTIONS false');
 $tool->signal('INT');

@@ -9,7 +9,7 @@ use Sluice::Experiment::Load;
 use Sluice::Experiment::ServerMeter;
 use Sluice::Experiment::SystemMeter;
 use Sluice::Statistics qw(mean percentile);
-use Sluice::Tool qw(at_exit progress);
+use Sluice::Tool qw(at_exit progress without_interruption);
 
 my $WAIT_SAMPLES_PER_S = 10;
 
@@ -59,7 +59,7 @@ sub run_step
 	my ($self, $variant, $meter, $job, %step) = @_;
 	my $seconds = $self->{experiment}{seconds};
 	my $first = my $previous = $meter->counters;
-	my $system = $self->{meters_system} && Sluice::Experiment::SystemMeter->start($seconds);
+	my $system = $self->{meters_system} && without_interruption(sub { Sluice::Experiment::SystemMeter->start($seconds) });
 	my $pgbench = $self->{load}->start($step{clients}, $seconds, $variant->load_pgoptions);
 	my $start = now();
 	my (@samples, %events);

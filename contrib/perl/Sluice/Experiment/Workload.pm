@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use List::Util qw(max min sum0);
 use Sluice::Pgbench;
-use Sluice::Tool qw(at_exit);
+use Sluice::Tool qw(at_exit without_interruption);
 use Time::HiRes ();
 
 my $MAX_THREADS = 4;
@@ -35,17 +35,16 @@ sub new
 sub start
 {
 	my ($self, $clients, $seconds, $pgoptions, %options) = @_;
+	my $uri = $self->{connection}->uri(application_name => $self->{name});
+	my @args = (
+		"--client=$clients", '--jobs=' . min($clients, $MAX_THREADS),
+		"--time=$seconds", '--progress=1', '--exit-on-abort', @{ $options{args} // [] });
 
 	local $ENV{PGOPTIONS} = $pgoptions;
-	return Sluice::Pgbench->start(
-		["$FindBin::RealBin/pgbench"],
-		$self->{connection}->uri(application_name => $self->{name}),
-		%options,
-		scripts => $self->{scripts},
-		args => [
-			"--client=$clients", '--jobs=' . min($clients, $MAX_THREADS),
-			"--time=$seconds", '--progress=1', '--exit-on-abort', @{ $options{args} // [] }
-		]);
+	my $pgbench = without_interruption(
+		sub { Sluice::Pgbench->start(["$FindBin::RealBin/pgbench"], $uri, %options, scripts => $self->{scripts}, args => \@args) });
+	Sluice::Tool::stop_if_interrupted();
+	return $pgbench;
 }
 
 sub has_sessions
