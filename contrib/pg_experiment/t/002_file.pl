@@ -43,6 +43,7 @@ is(check("\xEF\xBB\xBF$clean"), $clean, 'a byte order mark');
 is(check($clean =~ s/\n/ \n\n# note\n\t/gr), $clean, 'blank lines, comments and indentation');
 is(check($clean =~ s/(clients|load|variant|select|work_mem|apply)/\U$1/gr), $clean, 'letter case');
 is(check($clean =~ s/= 8MB/='8MB'  # quoted/r =~ s/1, 4/4 1/r), $clean, 'quotes, and clients in any order');
+like(check($clean =~ s/true/"$scratch\/my script.sql"/r), qr/^undo = ".*"$/m, "quotes around a program's path");
 
 for my $mistake (
 	[ 'seconds = 3', 'seconds = 3s', qr/:2: "seconds" takes whole numbers from 1 to 86400, not "3s"/ ],
@@ -61,6 +62,8 @@ for my $mistake (
 	[ 'work_mem', 'group', qr/:11: a variant takes either "group" or limits/ ],
 	[ 'work_mem', 'application_name', qr/:11: "application_name" cannot vary/ ],
 	[ 'undo = true', '', qr/:13: "apply" and "undo" must be given together/ ],
+	[ 'true', '"rm flag"', qr/:14: the shell would take all of the "undo" command for a program's name/ ],
+	[ 'true', "rm\xC2\xA0flag", qr/:14: the "undo" command has a no-break space/ ],
 	[ 'true', 'x' x 2**20, qr/larger than 1 MB/ ])
 {
 	my ($right, $wrong, $message) = @$mistake;

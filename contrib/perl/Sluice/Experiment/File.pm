@@ -46,10 +46,22 @@ sub read_bytes
 }
 
 # Commands are left as typed, since the shell has its own quotes and comments.
+# An "undo" that cannot run would show only after its "apply" had.
+sub checked_command
+{
+	my ($entry, $text) = @_;
+	my (undef, $word) = $text =~ /^(['"])((?:(?!\1).)*)\1$/;
+
+	complain($entry, "the shell would take all of the \"$entry->{key}\" command for a program's name; remove its quotes")
+	  if defined $word and $word =~ /^[^\$]*\s/ and not -e encode('UTF-8', $word);
+	complain($entry, "the \"$entry->{key}\" command has a no-break space; type a plain one") if $text =~ /[\xA0\x{202F}]/;
+	return $text;
+}
+
 sub plain_value
 {
 	my ($entry, $text) = @_;
-	return $text if lc($entry->{key}) =~ /^(?:apply|undo)$/;
+	return checked_command($entry, $text) if lc($entry->{key}) =~ /^(?:apply|undo)$/;
 	return $text =~ s/(?:^|\s+)#.*//r unless $text =~ /^['"]/;
 
 	my ($quote, $quoted) = $text =~ /^(['"])(.*?)\1\s*(?:#.*)?$/
