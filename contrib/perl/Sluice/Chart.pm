@@ -44,7 +44,7 @@ sub ranges
 			'set offsets graph 0.05, graph 0.05',
 			"set yrange [-$#rows - 0.7:0.7]",
 			'set ytics (' . join(', ', map { quote($rows[$_][0] =~ s/%/%%/gr) . ' ' . -$_ } 0 .. $#rows) . ')',
-			$chart{log} ? () : 'set xrange [*<0:0<*]',
+			$chart{log} ? () : 'set xrange [' . ((grep { $_->[2] < 0 } @rows) ? '*' : 0) . ':1e-6<*]',
 			"plot '-' using 2:1:3:4 with xerrorbars pointtype 7 linewidth 2 linecolor '#336791'"
 		],
 		[ map { [ -$_, @{ $rows[$_] }[ 1 .. 3 ] ] } 0 .. $#rows ]);
