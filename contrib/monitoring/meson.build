@@ -1,3 +1,10 @@
 # Copyright (c) 2027, Sluice contributors
 
-install_data('postgres_exporter.yaml', install_dir: dir_data / 'monitoring')
+install_data(
+  'alerts.yaml',
+  'dashboard.json',
+  'sluice.collector.yaml',
+  'sluice_tenants.collector.yaml',
+  'sql_exporter.yaml',
+  install_dir: dir_data / 'monitoring',
+)
