@@ -105,7 +105,8 @@ cmp_ok($result->{variants}[1]{limits}[0]{held_back_pct}, '>', 10, 'the built-in 
 is(leftovers(), '', 'and is ended while it waits');
 
 my $endless = "clients = 1\nrounds = 2\n[job]\njob.sql = 1\n[variant a]\n[variant b]";
-(undef, $summary) = experiment("seconds = 2\n$endless", 'job.sql' => 'SELECT pg_sleep(3000)');
+(undef, $summary) = experiment("seconds = 2\nrate = 10000000\n$endless", 'job.sql' => 'SELECT pg_sleep(3000)');
+like($summary, qr/in "a" the load made \d+ of its 10000000 transactions a second/, 'a rate that is out of reach');
 like($summary, qr/in 2 of the runs of "a" the job finished no transaction/, 'a transaction longer than the run');
 
 (undef, $summary) = experiment("seconds = 2\n$endless", 'job.sql' => 'DO $$ BEGIN RAISE deadlock_detected; END $$');

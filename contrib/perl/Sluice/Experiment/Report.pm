@@ -40,6 +40,9 @@ my $ABSURD_PCT = 1000;
 # Members that wait for less of their time than this show nothing about a limit.
 my $HELD_BACK_PCT = 1;
 
+# A load that gets less of its rate than this is not keeping up.
+my $KEPT_RATE = 0.9;
+
 sub quantity
 {
 	my ($field) = @_;
@@ -112,14 +115,23 @@ sub group_warnings
 	return sprintf 'Warning: in "%s", the group %s made its members wait.', $name, $held_back_pct > 0 ? 'hardly' : 'never';
 }
 
+sub rate_warning
+{
+	my ($variant, $rate) = @_;
+	return if $variant->{means}{tps} >= $KEPT_RATE * $rate;
+	return sprintf 'Warning: in "%s" the load made %.0f of its %d transactions a second, so its latency grows with the length of a step.',
+	  $variant->{name}, $variant->{means}{tps}, $rate;
+}
+
 sub warnings_for
 {
-	my ($variant) = @_;
+	my ($variant, $rate) = @_;
 	my ($name, $empty_runs) = @$variant{qw(name runs_with_no_job_transaction)};
 
 	return failure_warning($name, "the load's", $variant->{failed_pct}),
 	  failure_warning($name, "the job's", $variant->{job_failed_pct}),
 	  $empty_runs ? "Warning: in $empty_runs of the runs of \"$name\" the job finished no transaction, so its throughput is not compared." : (),
+	  rate_warning($variant, $rate),
 	  group_warnings($variant);
 }
 
@@ -252,7 +264,7 @@ sub build
 
 	return Sluice::Report->new(
 		title => $title,
-		summary => [ conclusions($analysis), map { warnings_for($_) } @{ $analysis->{variants} } ],
+		summary => [ conclusions($analysis), map { warnings_for($_, $experiment->{rate}) } @{ $analysis->{variants} } ],
 		tables => [
 			change_table($analysis),
 			run_set_table($experiment, $steps),
