@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "enforce_layer.h"
+#include "resgroup/resgroup_machine.h"
 
 /* Read up to two numbers from a file.  Returns how many there were. */
 static int
@@ -134,17 +135,23 @@ read_idle_us(const cpu_set_t * cores)
 	return ticks > 0 ? ticks * USECS_PER_SEC / sysconf(_SC_CLK_TCK) : -1;
 }
 
-/* Returns the time for which our cores have been idle, or -1 if unknown. */
+/* Counts our cores, and returns their idle microseconds, or -1 if unknown. */
 int64
-resgroup_machine_read(ResGroupMachine *machine)
+ResGroupMachineIdleTime(int *ncores)
 {
 	cpu_set_t	cores;
-
-	machine->quota = resgroup_machine_quota("/proc/self/cgroup", "/sys/fs/cgroup");
 
 	/* That fails only with more cores than the set has room for. */
 	if (sched_getaffinity(PostmasterPid, sizeof(cores), &cores) != 0)
 		memset(&cores, 0xFF, sizeof(cores));
-	machine->cores = CPU_COUNT(&cores);
+	*ncores = CPU_COUNT(&cores);
 	return read_idle_us(&cores);
+}
+
+/* Returns the time for which our cores have been idle, or -1 if unknown. */
+int64
+resgroup_machine_read(ResGroupMachine *machine)
+{
+	machine->quota = resgroup_machine_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+	return ResGroupMachineIdleTime(&machine->cores);
 }
