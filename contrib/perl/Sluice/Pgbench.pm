@@ -77,12 +77,19 @@ sub finish
 	return $self;
 }
 
+# For each transaction, the time of day at which it ended and its latency
+sub completions
+{
+	my ($self) = @_;
+	return map { /^\d+ \d+ (\d+) \d+ (\d+) (\d+)/ ? [ $2 + $3 / 1e6, $1 / 1000 ] : () }
+	  map { $_->lines } $self->{directory}->children(qr/^log/);
+}
+
 # In milliseconds; with --rate they count from the scheduled start.
 sub latencies
 {
 	my ($self) = @_;
-	return map { /^\d+ \d+ (\d+)/ ? $1 / 1000 : () }
-	  map { $_->lines } $self->{directory}->children(qr/^log/);
+	return map { $_->[1] } $self->completions;
 }
 
 sub DESTROY
