@@ -37,6 +37,7 @@ typedef struct BufferWriteBatch
 
 extern int	BufferWriteMaxRun(void);
 extern bool BufferWriteChoose(int buf_id, BufferToWrite *item);
+extern int	BufferWriteCountRuns(BufferToWrite *items, int nitems);
 extern void BufferWriteAll(BufferWriteBatch *batch, BufferToWrite *items,
 						   int nitems, bool may_flush_wal);
 extern int	BufferWriteCheckpointRun(const CkptSortItem *next, int nremaining,

@@ -18,6 +18,7 @@ tests += {
       't/002_share.pl',
       't/003_races.pl',
       't/004_crashes.pl',
+      't/005_duty.pl',
     ],
   },
 }

@@ -12,7 +12,10 @@
  * have run low, and sleeps.  Whoever moves the hand there wakes it.  Nobody ever
  * waits for the cleaner: a backend that meets a dirty victim writes it.
  *
- * buf_pacing.c decides the size of the reserve, buf_write.c does the writing, and
+ * Where cleaning does not pay, the cleaner stands down and only keeps watch.
+ *
+ * buf_pacing.c decides that and the size of the reserve, buf_cleaner_duty.c
+ * measures what cleaning would gain, buf_write.c does the writing, and
  * buf_cleaner_stats.c shows the statistics.
  *
  * Copyright (c) 2027, Sluice contributors
@@ -35,9 +38,6 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-/* Pages sorted and written together; more would delay the most urgent */
-#define BATCH_PAGES			128
-
 /* Longest absence from the main loop and its other duties */
 #define MAX_ROUND_NS		(20 * NS_PER_MS)
 
@@ -47,13 +47,24 @@
 /* Wake at least this often in a lap, since the hand makes victims as it goes */
 #define MIN_WAKES_PER_LAP	4
 
+/* While we stand down, look again after this many writes by backends. */
+#define WRITES_PER_LOOK		256
+
 /* The allocation rate that we report is averaged over this long. */
 #define REPORTED_RATE_NS	(NS_PER_S / 4)
 
 /* Positions count ticks of the hand; the buffer is the position modulo NBuffers. */
+typedef struct Victim
+{
+	int64		position;
+	int			lead;			/* its place in the reserve if we cleaned it,
+								 * else 0 */
+	BufferTag	tag;			/* the page that we cleaned */
+} Victim;
+
 typedef struct Reserve
 {
-	int64	   *positions;		/* a ring, in ascending order */
+	Victim	   *victims;		/* a ring, by ascending position */
 	int			capacity;
 	int			first;
 	int			count;
@@ -64,6 +75,7 @@ BufferCleanerShared *BufferCleaner;
 static Reserve reserve;
 static CleanerPacing pacing;
 static CleanerLevels levels;
+static CleanerObservation unobserved;	/* gathered for the next observe() */
 
 static int64 hand;
 static uint32 hand_passes;
@@ -100,6 +112,8 @@ BufferCleanerShmemInit(void)
 	pg_atomic_init_u32(&BufferCleaner->wake_buf_id, CLEANER_NOT_WAITING);
 	pg_atomic_init_u64(&BufferCleaner->woken_at_ns, 0);
 	pg_atomic_init_u64(&BufferCleaner->dirty_victims, 0);
+	pg_atomic_init_u64(&BufferCleaner->recent_pages, 0);
+	pg_atomic_init_u64(&BufferCleaner->recent_wait_ns, 0);
 	SpinLockInit(&BufferCleaner->mutex);
 	BufferCleaner->stats.stats_reset = GetCurrentTimestamp();
 }
@@ -113,14 +127,32 @@ now_ns(void)
 	return INSTR_TIME_GET_NANOSEC(now);
 }
 
-static int64 *
+static Victim *
 reserve_entry(int index)
 {
-	return &reserve.positions[(reserve.first + index) % reserve.capacity];
+	return &reserve.victims[(reserve.first + index) % reserve.capacity];
 }
 
-/* Catch up with the clock hand, and return how many victims it has passed. */
-static int64
+/*
+ * Was it in vain that we cleaned this victim, which the hand has passed?  If it
+ * is pinned, a backend may be evicting it.  This only feeds an estimate, so the
+ * tag is read without a lock.
+ */
+static void
+note_outcome(const Victim *victim)
+{
+	BufferDesc *buf = GetBufferDescriptor(victim->position % NBuffers);
+	uint32		state = pg_atomic_read_u32(&buf->state);
+
+	unobserved.cleaned++;
+	unobserved.lead += victim->lead;
+	if ((state & BM_DIRTY) && BUF_STATE_GET_REFCOUNT(state) == 0 &&
+		BufferTagsEqual(&buf->tag, &victim->tag))
+		unobserved.rewritten++;
+}
+
+/* Catch up with the clock hand, and count the victims that it has passed. */
+static void
 follow_hand(void)
 {
 	uint32		passes;
@@ -133,8 +165,10 @@ follow_hand(void)
 	PendingBgWriterStats.buf_alloc += allocations;
 	rate_allocations += allocations;
 
-	while (reserve.count > 0 && *reserve_entry(0) < hand)
+	while (reserve.count > 0 && reserve_entry(0)->position < hand)
 	{
+		if (reserve_entry(0)->lead > 0)
+			note_outcome(reserve_entry(0));
 		reserve.first = (reserve.first + 1) % reserve.capacity;
 		reserve.count--;
 		passed++;
@@ -146,26 +180,24 @@ follow_hand(void)
 		cursor = hand;
 		passed = Max(passed, allocations);
 	}
-	return passed;
+	unobserved.taken += passed;
 }
 
 /* Look at the hand and resize the reserve; response_ns is our latest delay. */
 static void
 observe(int64 now, int64 response_ns)
 {
-	CleanerObservation observation = {
-		.elapsed_s = (double) (now - observed_at_ns) / NS_PER_S,
-		.taken = follow_hand(),
-		.response_s = (double) response_ns / NS_PER_S,
-	};
-
+	follow_hand();
+	unobserved.elapsed_s = (double) (now - observed_at_ns) / NS_PER_S;
+	unobserved.response_s = (double) response_ns / NS_PER_S;
 	if (reserve.count == 0)
 	{
-		observation.ran_dry = reserve_was_full;
+		unobserved.ran_dry = reserve_was_full;
 		reserve_was_full = false;
 	}
 	observed_at_ns = now;
-	cleaner_pacing_observe(&pacing, &observation);
+	cleaner_pacing_observe(&pacing, &unobserved);
+	memset(&unobserved, 0, sizeof(unobserved));
 	levels = cleaner_pacing_levels(&pacing, NBuffers, bgwriter_lru_multiplier);
 }
 
@@ -179,22 +211,32 @@ has_work(void)
 static void
 clean_batch(int max_pages)
 {
-	BufferToWrite items[BATCH_PAGES];
+	BufferToWrite items[CLEANER_BATCH_PAGES];
 	int			nitems = 0;
 	int64		stop = cursor + MAX_SCAN_STEP;
 
 	for (; has_work() && nitems < max_pages && cursor < stop; cursor++)
 	{
 		int			buf_id = cursor % NBuffers;
-		uint32		state = pg_atomic_read_u32(&GetBufferDescriptor(buf_id)->state);
+		Victim	   *victim;
 
-		if (BUF_STATE_GET_REFCOUNT(state) != 0 || BUF_STATE_GET_USAGECOUNT(state) != 0)
+		if (!BufferIsVictim(buf_id))
 			continue;
-		*reserve_entry(reserve.count++) = cursor;
+		victim = reserve_entry(reserve.count++);
+		victim->position = cursor;
+		victim->lead = 0;
 		if (BufferWriteChoose(buf_id, &items[nitems]))
-			nitems++;
+		{
+			victim->lead = reserve.count;
+			victim->tag = items[nitems++].tag;
+		}
 	}
+	if (nitems == 0)
+		return;
+
+	BufferCleanerBeginWrite();
 	BufferWriteAll(&unreported, items, nitems, true);
+	BufferCleanerEndWrite(unreported.pages, unreported.writes);
 }
 
 static int64
@@ -216,13 +258,13 @@ await_demand(void)
 
 	/* If a whole lap has too few victims, look again after half of them. */
 	if (reserve.count > levels.wake)
-		position = Min(position, *reserve_entry(reserve.count - levels.wake - 1));
+		position = Min(position, reserve_entry(reserve.count - levels.wake - 1)->position);
 	else if (reserve.count > 0)
-		position = Min(position, *reserve_entry(reserve.count / 2));
+		position = Min(position, reserve_entry(reserve.count / 2)->position);
 
 	pg_atomic_write_membarrier_u32(&BufferCleaner->wake_buf_id, position % NBuffers);
 
-	pacing.sample_taken += follow_hand();
+	follow_hand();
 	if (hand > position)
 		SetLatch(MyLatch);
 }
@@ -254,11 +296,18 @@ static void
 start_up(int64 now)
 {
 	reserve.capacity = cleaner_pacing_max_reserve(NBuffers);
-	reserve.positions = MemoryContextAlloc(TopMemoryContext,
-										   reserve.capacity * sizeof(int64));
+	reserve.victims = MemoryContextAlloc(TopMemoryContext,
+										 reserve.capacity * sizeof(Victim));
 	hand = cursor = StrategySyncStart(&hand_passes, NULL);
 	observed_at_ns = rate_start_ns = now;
 	BufferCleaner->procno = MyProcNumber;
+}
+
+static bool
+is_idle(void)
+{
+	return PendingBgWriterStats.buf_alloc == 0 && rate_allocations == 0 &&
+		BufferCleaner->stats.allocation_rate == 0;
 }
 
 /*
@@ -275,10 +324,19 @@ BufferCleanerRun(WritebackContext *wb_context)
 	int64		allowed;
 	bool		woken = (woken_at != 0);
 
-	if (reserve.positions == NULL)
+	if (reserve.victims == NULL)
 		start_up(now);
 	pg_atomic_write_u32(&BufferCleaner->wake_buf_id, CLEANER_NOT_WAITING);
 	observe(now, now - waiting_since);
+
+	if (bgwriter_lru_maxpages != 0 && !BufferCleanerOnDuty(now, cursor % NBuffers))
+	{
+		/* The reserve will run dry, but not for being too small. */
+		reserve_was_full = false;
+		report(woken, now);
+		pg_atomic_write_u32(&BufferCleaner->wake_buf_id, CLEANER_STANDING_DOWN);
+		return is_idle();
+	}
 
 	/*
 	 * Forcing scattered pages to disk costs much and saves the checkpoint
@@ -294,7 +352,7 @@ BufferCleanerRun(WritebackContext *wb_context)
 		allowed = pages_allowed(now);
 		if (allowed > 0 && has_work())
 		{
-			clean_batch(Min(allowed, BATCH_PAGES));
+			clean_batch(Min(allowed, CLEANER_BATCH_PAGES));
 			period_pages += unreported.pages;
 			allowed -= unreported.pages;
 			if (allowed == 0)
@@ -321,9 +379,7 @@ BufferCleanerRun(WritebackContext *wb_context)
 
 	if (allowed > 0)
 		await_demand();
-	return PendingBgWriterStats.buf_alloc == 0 && rate_allocations == 0 &&
-		BufferCleaner->stats.allocation_rate == 0 &&
-		(allowed > 0 || bgwriter_lru_maxpages == 0);
+	return is_idle() && (allowed > 0 || bgwriter_lru_maxpages == 0);
 }
 
 /* Wake the cleaner, if it is waiting for demand. */
@@ -338,12 +394,19 @@ BufferCleanerWake(void)
 	SetLatch(&GetPGProcByNumber(BufferCleaner->procno)->procLatch);
 }
 
-/* Called by a process that has to write the victim the clock hand gave it. */
+/*
+ * Called by a process that has to write the victim the clock hand gave it, and
+ * followed by BufferCleanerEndWrite().
+ */
 void
-BufferCleanerNoteDirtyVictim(void)
+BufferCleanerBeginVictimWrite(void)
 {
-	pg_atomic_fetch_add_u64(&BufferCleaner->dirty_victims, 1);
-	BufferCleanerWake();
+	uint64		count = pg_atomic_add_fetch_u64(&BufferCleaner->dirty_victims, 1);
+
+	if (pg_atomic_read_u32(&BufferCleaner->wake_buf_id) != CLEANER_STANDING_DOWN ||
+		count % WRITES_PER_LOOK == 0)
+		BufferCleanerWake();
+	BufferCleanerBeginWrite();
 }
 
 /*

@@ -191,12 +191,16 @@ open_file_of(const BufferTag *tag)
 }
 
 static bool
+fits_after(BufferTag first, int length, const BufferTag *tag)
+{
+	first.blockNum += length;
+	return BufferTagsEqual(&first, tag) && length < BufferWriteMaxRun();
+}
+
+static bool
 continues_run(const Run *run, const BufferTag *tag)
 {
-	BufferTag	next = run->first;
-
-	next.blockNum += run->length;
-	return BufferTagsEqual(&next, tag) && run->length < BufferWriteMaxRun() &&
+	return fits_after(run->first, run->length, tag) &&
 		run->length < smgrmaxcombine(open_file_of(tag), BufTagGetForkNum(tag),
 									 run->first.blockNum);
 }
@@ -308,6 +312,25 @@ write_sorted(BufferWriteBatch *batch, const BufferToWrite *items, int nitems,
 	finish_run(batch, &run);
 
 	return any_left;
+}
+
+/* About how many writes the given buffers would take; reorders the array. */
+int
+BufferWriteCountRuns(BufferToWrite *items, int nitems)
+{
+	int			runs = 0;
+	int			first = 0;
+
+	sort_items(items, nitems);
+	for (int i = 0; i < nitems; i++)
+	{
+		if (i == 0 || !fits_after(items[first].tag, i - first, &items[i].tag))
+		{
+			first = i;
+			runs++;
+		}
+	}
+	return runs;
 }
 
 /*

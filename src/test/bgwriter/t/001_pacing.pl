@@ -12,9 +12,12 @@ $node->init;
 $node->start;
 $node->safe_psql(
 	'postgres', q{
-	CREATE FUNCTION simulate_pacing(trace integer[], pool_size integer, response_ms integer)
+	CREATE FUNCTION simulate_pacing(trace integer[], pool_size integer, response_ms integer, hazards float8[])
 	RETURNS TABLE (ms integer, missed integer, target integer)
-	AS 'test_pacing' LANGUAGE C STRICT});
+	AS 'test_pacing' LANGUAGE C STRICT;
+	CREATE FUNCTION cleaning_pays(cores integer = 2, spare float8 = 0, wait_s float8 = 0,
+		combined float8 = 1, direct boolean = false, recovery boolean = false, cleaning boolean = true)
+	RETURNS boolean AS 'test_pacing' LANGUAGE C STRICT});
 
 # $demand gives the victims taken in millisecond "t".
 sub simulate
@@ -25,7 +28,8 @@ sub simulate
 		"SELECT setseed(0.1) \\g /dev/null
 		 SELECT $result FROM simulate_pacing(
 			ARRAY(SELECT ($demand)::integer FROM generate_series(0, $length - 1) t),
-			@{[ $options{pool} // $POOL ]}, @{[ $options{response} // 10 ]})");
+			@{[ $options{pool} // $POOL ]}, @{[ $options{response} // 10 ]},
+			ARRAY(SELECT (@{[ $options{hazard} // 0 ]})::float8 FROM generate_series(0, $length - 1) t))");
 }
 
 is(simulate('sum(missed) FILTER (WHERE ms > 100)', 20, 10_000), 0, 'steady demand is met');
@@ -52,6 +56,39 @@ for my $pool (16, 1024, $POOL, 2**30 - 1)
 	my ($least, $most) = split /\|/, simulate('min(target), max(target)', 'random() ^ 20 * 1e6', 5000, pool => $pool);
 	ok($least > 0 && $most <= $pool / 4 && $most <= 50_000, "the reserve is bounded in a pool of $pool");
 }
+
+for my $index_pages (5000, 20_000, 50_000)
+{
+	my $rewritten_pct = simulate("100.0 * avg(target) FILTER (WHERE ms > 1000) / $index_pages",
+		50, 10_000, hazard => "1.0 / $index_pages");
+	ok($rewritten_pct > 0.8 && $rewritten_pct < 1.1, "random keys in $index_pages pages have 1% of them written twice")
+	  or diag $rewritten_pct;
+}
+is(simulate('min(target)', 50, 5000, hazard => 0.01),
+	32, 'rewrites never take the whole reserve');
+is(simulate('sum(missed) FILTER (WHERE ms > 7000)', 50, 10_000, hazard => 'CASE WHEN t < 5000 THEN 1e-4 ELSE 0 END'),
+	0, 'and it grows back when they stop');
+
+for my $case (
+	[ f => 'spare => 0', 'cheap, scattered writes on busy cores' ],
+	[ t => 'spare => 0.9', 'an idle core' ],
+	[ f => 'cores => 64, spare => 1', 'one idle core of many' ],
+	[ t => 'cores => 64, spare => 8', 'several of many' ],
+	[ f => 'cores => 1, spare => 0.9', 'a lone core' ],
+	[ t => 'spare => -1', 'unknown idle time' ],
+	[ t => 'wait_s => 0.001', 'slow writes' ],
+	[ t => 'cores => 1, wait_s => 0.001', 'slow writes on a lone core' ],
+	[ t => 'combined => 12', 'adjacent pages' ],
+	[ f => 'combined => 0', 'clean victims' ],
+	[ t => 'direct => true', 'direct I/O' ],
+	[ t => 'recovery => true', 'replay' ])
+{
+	my ($pays, $conditions, $name) = @$case;
+	is($node->safe_psql('postgres', "SELECT cleaning_pays($conditions), cleaning_pays($conditions, cleaning => false)"),
+		"$pays|$pays", "with $name, cleaning " . ($pays eq 't' ? 'pays' : 'does not pay'));
+}
+is($node->safe_psql('postgres', 'SELECT cleaning_pays(spare => 0.65), cleaning_pays(spare => 0.65, cleaning => false)'),
+	't|f', 'at the margin the last verdict stands');
 
 for my $trace ('traces/pgbench.txt')
 {

@@ -7,6 +7,8 @@ use Test::More;
 
 use Time::HiRes qw(sleep);
 
+plan skip_all => 'no injection points' unless $ENV{enable_injection_points} eq 'yes';
+
 my $seed = $ENV{SLUICE_TEST_SEED} // 1;
 srand $seed;
 
@@ -23,7 +25,7 @@ $node->append_conf(
 	log_statement = none});
 $node->start;
 $node->command_ok([qw(pgbench --initialize --scale=2 --quiet postgres)], 'tables');
-$node->safe_psql('postgres', 'CREATE EXTENSION amcheck; CREATE INDEX ON pgbench_accounts (abalance)');
+$node->safe_psql('postgres', 'CREATE EXTENSION amcheck; CREATE EXTENSION injection_points; CREATE INDEX ON pgbench_accounts (abalance)');
 
 my $script = PostgreSQL::Test::Utils::tempdir() . '/rings.sql';
 append_to_file(
@@ -34,6 +36,9 @@ append_to_file(
 
 for my $victim (('background writer', 'checkpointer', 'client backend') x 3)
 {
+	# This load would have the background writer stand down.
+	$node->safe_psql('postgres', "SELECT injection_points_attach('bgwriter-idle-cores', 'notice')");
+
 	my $load = IPC::Run::start(
 		[ qw(pgbench --no-vacuum --client=4 --time=600 --builtin=tpcb-like@999), "--file=$script\@1",
 			'--random-seed=' . $seed++, $node->connstr('postgres') ],
