@@ -6,7 +6,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 # A server with one core has none to spare, whatever else the machine is doing.
-my ($core) = slurp_file('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\d+)/m;
+my ($allowed) = slurp_file('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\S+)/m;
+my ($core, $second_core) = map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } split /,/, $allowed;
 system_or_bail(qw(taskset --cpu-list --pid), $core, $$);
 
 my $node = PostgreSQL::Test::Cluster->new('main');
@@ -99,6 +100,18 @@ $standby->start;
 comes_to($standby, $scatter, 'pages_written > 100', 'it works on a standby');
 ok(!$standby->log_contains(qr/stands down/), 'without a break');
 $standby->stop;
+
+SKIP:
+{
+	skip 'only one core', 1 unless defined $second_core;
+
+	my @hogs = map { IPC::Run::start([ qw(taskset --cpu-list), $_, $^X, '-e', "1 while getppid == $$" ]) } $core, $second_core;
+	my ($postmaster) = slurp_file($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
+	system_or_bail(qw(taskset --cpu-list --pid), "$core,$second_core", $postmaster);
+	stands_down('a second core does not bring it back if both are busy');
+	system_or_bail(qw(taskset --cpu-list --pid), $core, $postmaster);
+	$_->kill_kill for @hogs;
+}
 
 SKIP:
 {
