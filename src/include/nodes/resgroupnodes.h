@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * resgroupnodes.h
- *	  Parse node of the resource group statements.
+ *	  Parse nodes of the statements on resource groups and rules.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -39,5 +39,41 @@ typedef struct ResourceGroupStmt
 
 extern ResourceGroupStmt *makeResourceGroupStmt(ResourceGroupStmtKind kind,
 												char *name, bool skip_ok);
+
+typedef enum ResourceRuleStmtKind
+{
+	RESRULE_STMT_CREATE,
+	RESRULE_STMT_RENAME,
+	RESRULE_STMT_DROP,
+} ResourceRuleStmtKind;
+
+typedef struct ResourceRuleStmt
+{
+	pg_node_attr(nodetag_number(871))
+
+	NodeTag		type;
+	ResourceRuleStmtKind kind;
+	char	   *name;
+	bool		replace;		/* OR REPLACE */
+	bool		missing_ok;		/* IF EXISTS */
+	List	   *conditions;		/* ResourceRuleConditions */
+	char		action;			/* as in the catalog */
+	char	   *group;			/* for MOVE TO */
+	char	   *newname;		/* for RENAME */
+} ResourceRuleStmt;
+
+typedef struct ResourceRuleCondition
+{
+	pg_node_attr(nodetag_number(872))
+
+	NodeTag		type;
+	char	   *subject;
+	char	   *field;			/* the NAME of tag.NAME, or NULL */
+	char	   *opname;
+	Node	   *value;			/* an Integer, Float or String */
+	ParseLoc	location;
+} ResourceRuleCondition;
+
+extern ResourceRuleStmt *makeResourceRuleStmt(ResourceRuleStmtKind kind, char *name);
 
 #endif							/* RESGROUPNODES_H */
