@@ -1,0 +1,49 @@
+/*-------------------------------------------------------------------------
+ *
+ * resgroup_rule_timer.c
+ *	  The timer that has a statement's use measured, whatever it is doing.
+ *
+ * It fires once, and the interrupt arms it again if need be.  A statement that
+ * ends before then leaves it to the next, and so short ones make no system call.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/policy/resgroup_rule_timer.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "resgroup_rule_policy.h"
+#include "utils/timeout.h"
+
+volatile sig_atomic_t ResRuleInterruptPending = false;
+
+static TimeoutId timeout_id = MAX_TIMEOUTS;
+
+static void
+handle_timeout(void)
+{
+	ResRuleInterruptPending = InterruptPending = true;
+}
+
+bool
+resrule_timer_is_armed(void)
+{
+	return timeout_id != MAX_TIMEOUTS && get_timeout_active(timeout_id);
+}
+
+void
+resrule_timer_arm(double delay_ms)
+{
+	if (timeout_id == MAX_TIMEOUTS)
+		timeout_id = RegisterTimeout(USER_TIMEOUT, handle_timeout);
+	enable_timeout_after(timeout_id, (int) ceil(Min(Max(delay_ms, 1), INT_MAX)));
+}
+
+void
+resrule_timer_disarm(void)
+{
+	if (resrule_timer_is_armed())
+		disable_timeout(timeout_id, false);
+}
