@@ -53,6 +53,31 @@ AS 'pg_stat_reset_resource_group';
 
 REVOKE EXECUTE ON FUNCTION pg_stat_reset_resource_group(name) FROM PUBLIC;
 
+CREATE VIEW pg_resource_rules AS
+    SELECT
+        R.rrulname AS rule_name,
+        pg_get_resource_rule_conditions(R.oid) AS conditions,
+        CASE R.rrulaction WHEN 'm' THEN 'MOVE' WHEN 'c' THEN 'CANCEL' WHEN 'l' THEN 'LOG' END AS action,
+        G.rgrpname AS group_name,
+        R.rrulsuper AS by_superuser
+    FROM pg_resource_rule AS R
+        LEFT JOIN edb_resource_group AS G ON G.oid = R.rrulgroup;
+
+CREATE VIEW pg_stat_resource_rules AS
+    SELECT
+        R.rrulname AS rule_name,
+        S.matches,
+        S.last_match,
+        S.pid,
+        U.rolname AS usename,
+        D.datname,
+        S.query_id,
+        S.query
+    FROM pg_stat_get_resource_rules() AS S
+        JOIN pg_resource_rule AS R ON R.oid = S.ruleid
+        LEFT JOIN pg_authid AS U ON U.oid = S.roleid
+        LEFT JOIN pg_database AS D ON D.oid = S.datid;
+
 CREATE VIEW pg_stat_buffer_cleaner AS
     SELECT
         100 * pages_written::float8 / nullif(pages_written + dirty_victims, 0) AS cleaner_pct,

@@ -19,6 +19,7 @@
 extern void ExecResourceGroupStmt(ParseState *pstate, ResourceGroupStmt *stmt);
 extern void ExecResourceGroupGrant(GrantStmt *stmt);
 extern void RemoveRoleFromResourceGroup(Oid roleid, Oid groupid);
+extern void ResGroupCheckOwnership(void);
 extern CommandTag ResourceGroupStmtTag(ResourceGroupStmt *stmt);
 
 #endif							/* RESGROUP_DDL_H */

@@ -82,6 +82,13 @@ resgroup_acl_check_manager(const char *action)
 						  "pg_manage_resource_groups"));
 }
 
+/* For COMMENT */
+void
+ResGroupCheckOwnership(void)
+{
+	resgroup_acl_check_manager("comment on a resource group");
+}
+
 static void
 check_statement(GrantStmt *stmt)
 {

@@ -21,6 +21,7 @@
 #include "catalog_layer.h"
 #include "commands/comment.h"
 #include "resgroup/resgroup_ddl.h"
+#include "resgroup/resgroup_rule_ddl.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 
@@ -159,6 +160,7 @@ drop_group(ResourceGroupStmt *stmt, Relation catalog)
 	InvokeObjectDropHook(ResourceGroupRelationId, row.groupid, 0);
 
 	resgroup_hierarchy_check_childless(&row);
+	ResRuleAtDropGroup(row.groupid, stmt->behavior);
 	resgroup_defaults_drop(stmt->name, stmt->behavior);
 	DeleteSharedComments(row.groupid, ResourceGroupRelationId);
 	deleteSharedDependencyRecordsFor(ResourceGroupRelationId, row.groupid, 0);

@@ -247,6 +247,7 @@ resgroup_session_utility(Node *statement)
 		case T_DeallocateStmt:
 		case T_DiscardStmt:
 		case T_ResourceGroupStmt:
+		case T_ResourceRuleStmt:
 		case T_TransactionStmt:
 		case T_UnlistenStmt:
 		case T_VariableSetStmt:
