@@ -15,6 +15,7 @@ use Sluice::Bench::Memory;
 use Sluice::Bench::Neighbour;
 use Sluice::Bench::Overhead;
 use Sluice::Bench::Response;
+use Sluice::Bench::Rules;
 use Sluice::Bench::Sharing;
 use Sluice::Bench::Tenants;
 use Sluice::Bench::Tools;
@@ -36,6 +37,7 @@ my @cases = (
 	'overhead-counts' => \&Sluice::Bench::Overhead::counts,
 	'overhead-tps' => \&Sluice::Bench::Overhead::throughput,
 	'overhead-member' => \&Sluice::Bench::Overhead::membership,
+	Sluice::Bench::Rules::cases(),
 	'wal-read-temp' => \&Sluice::Bench::ByteRates::others,
 	'wal-standby' => \&Sluice::Bench::Neighbour::standby,
 	Sluice::Bench::Writer::cases(),

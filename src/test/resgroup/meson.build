@@ -14,7 +14,7 @@ tests += {
   'sd': meson.current_source_dir(),
   'bd': meson.current_build_dir(),
   'regress': {
-    'sql': ['bucket', 'ddl', 'membership', 'nesting', 'usage'],
+    'sql': ['bucket', 'ddl', 'membership', 'nesting', 'rules', 'rule_matching', 'usage'],
     'runningcheck': false,
   },
   'isolation': {
@@ -57,6 +57,11 @@ tests += {
       't/027_moves.pl',
       't/028_explanations.pl',
       't/029_maintenance.pl',
+      't/040_rule_statements.pl',
+      't/041_rule_thresholds.pl',
+      't/042_rule_servers.pl',
+      't/043_rule_dump.pl',
+      't/044_regress_moved.pl',
     ],
   },
 }
