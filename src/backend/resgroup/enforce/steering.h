@@ -1,0 +1,148 @@
+/*-------------------------------------------------------------------------
+ *
+ * steering.h
+ *	  The shared state of steering by the disk and by standbys.
+ *
+ * Copyright (c) 2027, Sluice contributors
+ *
+ * src/backend/resgroup/enforce/steering.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef STEERING_H
+#define STEERING_H
+
+#include "../core/steering_core.h"
+#include "enforce_layer.h"
+#include "replication/walsender.h"
+
+/* resgroup_neighbours.c */
+
+/* Waits of one kind, added to by neighbours and emptied by each step */
+typedef struct ResGroupWaitTally
+{
+	RESGROUP_OWN_LINE pg_atomic_uint64 target_ns;
+	pg_atomic_uint64 last_ended_ns;
+	pg_atomic_uint64 stalled_ns;
+	pg_atomic_uint32 counts[RESGROUP_WAIT_BUCKETS];
+} ResGroupWaitTally;
+
+typedef struct ResGroupNeighbours
+{
+	volatile bool are_watched;
+	ResGroupWaitTally tallies[RESGROUP_NUM_DISK_WAITS];
+
+	RESGROUP_OWN_LINE pg_atomic_uint64 used[RESGROUP_NUM_RATES];	/* by background work */
+	pg_atomic_flag steering;	/* the lock for the rest */
+	int64		stepped_ns;
+	ResGroupDisk disk;
+	double		allowances[RESGROUP_NUM_RATES]; /* in force */
+} ResGroupNeighbours;
+
+/* With no step for so long, no member is at work.  Sleepers wake each second. */
+#define RESGROUP_AT_WORK_NS (2 * NS_PER_S)
+
+extern PGDLLIMPORT ResGroupNeighbours *ResGroupNeighbourCtl;
+
+extern void resgroup_neighbours_count_use(bool is_background);
+extern bool resgroup_neighbours_steer(int64 now_ns);
+
+/* resgroup_senders.c */
+typedef struct ResGroupSenderIdentity
+{
+	pid_t		pid;
+	ProcNumber	procno;
+	NameData	name;
+	bool		is_named;		/* in paced_standby_names */
+} ResGroupSenderIdentity;
+
+typedef struct ResGroupSender
+{
+	ResGroupSenderIdentity identity;	/* under its WalSnd's mutex */
+	volatile bool reply_is_wanted;
+} ResGroupSender;
+
+typedef struct ResGroupSenderReport
+{
+	ResGroupSenderIdentity identity;
+	bool		is_logical;
+	XLogRecPtr	position;
+	TimestampTz reply_time;
+} ResGroupSenderReport;
+
+extern PGDLLIMPORT ResGroupSender *ResGroupSenders;
+
+extern bool resgroup_senders_read(int senderno, ResGroupSenderReport *report);
+extern void resgroup_senders_ask_for_reply(int senderno, const ResGroupSenderIdentity *identity);
+
+/* resgroup_standbys.c */
+typedef struct ResGroupStandbys
+{
+	pg_atomic_flag steering;	/* the lock for this and the three arrays */
+	int64		followed_ns;
+	ResGroupTimeline wal;		/* flushed */
+} ResGroupStandbys;
+
+/* One for each WAL sender */
+typedef struct ResGroupFollowed
+{
+	bool		is_connected;
+	ResGroupSenderReport last;
+	int64		replied_ns;
+	ResGroupStandby standby;
+} ResGroupFollowed;
+
+/* One for each group's slot */
+typedef struct ResGroupPace
+{
+	Oid			groupid;		/* whom this is about */
+	int64		paced_ns;
+	double		allowance;		/* in force; 0 for none */
+} ResGroupPace;
+
+/* One for each pair of those */
+typedef struct ResGroupOpinion
+{
+	pid_t		pid;			/* the WAL sender that it is about, or 0 */
+	ResGroupVerdict verdict;
+} ResGroupOpinion;
+
+typedef struct ResGroupVerdictDef
+{
+	const char *name;			/* in the view */
+	const char *reason;			/* in the log */
+} ResGroupVerdictDef;
+
+extern PGDLLIMPORT ResGroupStandbys *ResGroupStandbyCtl;
+extern PGDLLIMPORT ResGroupFollowed *ResGroupFollowedStandbys;
+extern PGDLLIMPORT ResGroupPace *ResGroupPaces;
+extern PGDLLIMPORT ResGroupOpinion *ResGroupOpinions;
+extern PGDLLIMPORT const ResGroupVerdictDef ResGroupVerdicts[];
+
+extern bool resgroup_standbys_steer(ResGroupSlot *slot, int64 now_ns);
+
+/* These three take the slot of a group, not of a tenant. */
+static inline int64
+resgroup_standbys_target_ns(const ResGroupSlot *slot)
+{
+	return ceil(slot->options[RESGROUP_OPT_MAX_REPLICATION_LAG] * NS_PER_MS);
+}
+
+static inline ResGroupPace *
+resgroup_standbys_pace(const ResGroupSlot *slot)
+{
+	return &ResGroupPaces[slot - ResGroupSlots];
+}
+
+static inline ResGroupOpinion *
+resgroup_standbys_opinions(const ResGroupSlot *slot)
+{
+	return &ResGroupOpinions[(slot - ResGroupSlots) * max_wal_senders];
+}
+
+/* resgroup_steering.c */
+extern void resgroup_steering_tick(void);
+extern void resgroup_steering_note_work(int64 now_ns);
+extern int64 resgroup_steering_nap_ns(ResGroupResource resource, int64 wait_ns);
+
+#endif							/* STEERING_H */
