@@ -90,3 +90,14 @@ CREATE VIEW pg_stat_buffer_cleaner AS
         pages_written::float8 / nullif(writes, 0) AS pages_per_write,
         stats_reset
     FROM pg_stat_get_buffer_cleaner();
+
+CREATE VIEW pg_stat_resource_group_disk AS
+    SELECT * FROM pg_stat_get_resource_group_disk();
+
+CREATE VIEW pg_stat_resource_group_standbys AS
+    SELECT * FROM pg_stat_get_resource_group_standbys();
+
+REVOKE ALL ON pg_stat_resource_group_disk, pg_stat_resource_group_standbys FROM PUBLIC;
+GRANT SELECT ON pg_stat_resource_group_disk, pg_stat_resource_group_standbys TO pg_read_all_stats;
+REVOKE EXECUTE ON FUNCTION pg_stat_get_resource_group_disk(), pg_stat_get_resource_group_standbys() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION pg_stat_get_resource_group_disk(), pg_stat_get_resource_group_standbys() TO pg_read_all_stats;

@@ -18,7 +18,7 @@
 
 #include "access/parallel.h"
 #include "common/hashfn.h"
-#include "enforce_layer.h"
+#include "steering.h"
 
 /*
  * How much is drawn ahead of need: members then take turns of this length.
@@ -192,6 +192,7 @@ resgroup_meter_refill(ResGroupResource rate)
 	resgroup_meter_follow(now_ns);
 	count_use();
 	flush_if_due(now_ns);
+	resgroup_steering_note_work(now_ns);
 
 	if (is_limited(rate) && take_free(rate, shortfall))
 		turn = 0;

@@ -15,8 +15,8 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "enforce_layer.h"
 #include "replication/logicalworker.h"
+#include "steering.h"
 #include "utils/snapmgr.h"
 
 /* Far more than BEGIN, COMMIT or SET takes */
@@ -154,6 +154,7 @@ tick(int64 owed_us)
 	if (MyResGroupPhase == RESGROUP_PHASE_LIGHT && light_cpu_us > HEAVY_STATEMENT_CPU_US)
 		MyResGroupPhase = RESGROUP_PHASE_WORKING;
 
+	resgroup_steering_tick();
 	resgroup_queue_check_place();
 	resgroup_interrupt_note(RESGROUP_REQUEST_TIMER);
 }

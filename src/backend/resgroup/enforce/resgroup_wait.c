@@ -17,8 +17,8 @@
 #include <signal.h>
 
 #include "access/parallel.h"
-#include "enforce_layer.h"
 #include "libpq/libpq.h"
+#include "steering.h"
 #include "storage/aio.h"
 #include "tcop/tcopprot.h"
 #include "utils/wait_event.h"
@@ -124,7 +124,7 @@ wait_loop(ResGroupWaitCheck remaining_ns)
 
 	while ((wait_ns = remaining_ns(now_ns, &resource)) > 0)
 	{
-		long		nap_ms = (Min(wait_ns, MAX_NAP_NS) + NS_PER_MS - 1) / NS_PER_MS;
+		long		nap_ms = (resgroup_steering_nap_ns(resource, Min(wait_ns, MAX_NAP_NS)) + NS_PER_MS - 1) / NS_PER_MS;
 		int64		start_ns = now_ns;
 
 		MyResGroupProc->waiting_for = resource;
