@@ -90,10 +90,21 @@ sub chart
 	return $self;
 }
 
-# That chart as SVG, if any: each row's median, with its range as an error bar
+# Or for one over time, with the options of Sluice::Chart::lines.
+sub chart_over_time
+{
+	my ($self, %chart) = @_;
+	$self->{over_time} = \%chart;
+	return $self;
+}
+
+# That chart as SVG, if any.  A column's has each row's median, and its range.
 sub svg
 {
 	my ($self) = @_;
+	return Sluice::Chart::lines(title => $self->{title}, xlabel => 'seconds', %{ $self->{over_time} })
+	  if $self->{over_time};
+
 	my $chart = $self->{chart} or return;
 	my @rows;
 

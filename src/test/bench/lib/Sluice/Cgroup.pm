@@ -48,15 +48,42 @@ sub with_memory_limit
 	return $class->new('memory', { 'memory.limit_in_bytes' => $bytes }, { 'memory.max' => $bytes });
 }
 
-# Limit reads from the disk that holds this file.
+# Limit "read" or "write" on the disk that holds this file.  Under v1 that leaves
+# out the kernel's own writeback.
+sub with_disk_limit
+{
+	my ($class, $direction, $file, $bytes_per_s) = @_;
+	my $self = $class->new('blkio', {}, {}) // return;
+	$self->{disk} = qx{lsblk -ndo MAJ:MIN "\$(findmnt -no SOURCE -T \Q$file\E)"} =~ s/\s//gr;
+	$self->{direction} = $direction;
+	return unless grep { $self->{directory}->child($_)->exists } 'io.max', 'blkio.throttle.read_bps_device';
+	$self->set_disk_limit($bytes_per_s);
+	return $self;
+}
+
 sub with_read_limit
 {
-	my ($class, $file, $bytes_per_s) = @_;
-	my $disk = qx{lsblk -ndo MAJ:MIN "\$(findmnt -no SOURCE -T \Q$file\E)"} =~ s/\s//gr;
-	return $class->new(
-		'blkio',
-		{ 'blkio.throttle.read_bps_device' => "$disk $bytes_per_s" },
-		{ 'io.max' => "$disk rbps=$bytes_per_s" });
+	my ($class, @arguments) = @_;
+	return $class->with_disk_limit('read', @arguments);
+}
+
+sub set_disk_limit
+{
+	my ($self, $bytes_per_s) = @_;
+	my ($disk, $direction) = @$self{qw(disk direction)};
+	return $self->set('io.max', "$disk " . substr($direction, 0, 1) . "bps=$bytes_per_s")
+	  if $self->{directory}->child('io.max')->exists;
+	return $self->set("blkio.throttle.${direction}_bps_device", "$disk $bytes_per_s");
+}
+
+# What has passed that limit, by the kernel's count
+sub disk_bytes
+{
+	my ($self) = @_;
+	my ($disk, $direction) = @$self{qw(disk direction)};
+	my $letter = substr $direction, 0, 1;
+	my ($file) = grep { $_->exists } map { $self->{directory}->child($_) } 'io.stat', 'blkio.throttle.io_service_bytes';
+	return $file->slurp_raw =~ /^$disk (?:$direction |.*\b${letter}bytes=)(\d+)/mi ? $1 : 0;
 }
 
 # The filesystem cache that it holds, by the kernel's count
