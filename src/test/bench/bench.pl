@@ -11,12 +11,14 @@ use Path::Tiny;
 use POSIX ();
 use Sluice::Bench::ByteRates;
 use Sluice::Bench::Cpu;
+use Sluice::Bench::Lag;
 use Sluice::Bench::Memory;
 use Sluice::Bench::Neighbour;
 use Sluice::Bench::Overhead;
 use Sluice::Bench::Response;
 use Sluice::Bench::Rules;
 use Sluice::Bench::Sharing;
+use Sluice::Bench::Steering;
 use Sluice::Bench::Tenants;
 use Sluice::Bench::Tools;
 use Sluice::Bench::Writer;
@@ -34,6 +36,8 @@ my @cases = (
 	Sluice::Bench::Sharing::cases(),
 	Sluice::Bench::Memory::cases(),
 	Sluice::Bench::Tenants::cases(),
+	Sluice::Bench::Steering::cases(),
+	Sluice::Bench::Lag::cases(),
 	'overhead-counts' => \&Sluice::Bench::Overhead::counts,
 	'overhead-tps' => \&Sluice::Bench::Overhead::throughput,
 	'overhead-member' => \&Sluice::Bench::Overhead::membership,

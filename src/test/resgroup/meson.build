@@ -2,7 +2,8 @@
 
 test_install_libs += shared_module('test_resgroup',
   files('test_account.c', 'test_bucket.c', 'test_fairness.c', 'test_memory.c',
-    'test_replay.c', 'test_safepoint.c', 'test_scheduler.c', 'test_slots.c'),
+    'test_replay.c', 'test_safepoint.c', 'test_scheduler.c', 'test_slots.c',
+    'test_steering.c'),
   include_directories: '../../backend/resgroup',
   kwargs: pg_test_mod_args,
 )
@@ -57,6 +58,9 @@ tests += {
       't/027_moves.pl',
       't/028_explanations.pl',
       't/029_maintenance.pl',
+      't/030_controllers.pl',
+      't/031_disk.pl',
+      't/032_replication_lag.pl',
       't/040_rule_statements.pl',
       't/041_rule_thresholds.pl',
       't/042_rule_servers.pl',

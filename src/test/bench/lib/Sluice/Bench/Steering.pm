@@ -180,7 +180,7 @@ sub measure
 	$self->start_job($limits) if $has_job;
 	my @samples = $self->watch($seconds - $SAMPLE_S);
 	$self->{cluster}->end_sessions_of($self->{role}) if $has_job;
-	my @latencies = $neighbour->finish->timed_latencies;
+	my @latencies = $neighbour->finish->completions;
 	$self->end_job if $has_job;
 	return { p99 => p99(@latencies), rate => $has_job ? mb_per_s(@samples) : undef, samples => \@samples, latencies => \@latencies };
 }
@@ -248,7 +248,7 @@ sub changes
 		push @samples, $self->watch(16);
 		$self->end_job;
 
-		my @latencies = $neighbour->finish->timed_latencies;
+		my @latencies = $neighbour->finish->completions;
 		my $left = max map { $_->[0] } @latencies;
 		for my $period (
 			[ 'the last 5 s at 60 MB/s', $halved - 5, $halved ],
