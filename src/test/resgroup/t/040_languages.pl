@@ -1,0 +1,116 @@
+# The CPU limit holds in Perl, in Python and while compiling, by the kernel's count.
+use strict;
+use warnings FATAL => 'all';
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use ResGroupTest;
+use Test::More;
+
+my $LIMIT = 0.1;
+
+my $node = start_node('main');
+$node->safe_psql(
+	'postgres', qq{
+	CREATE EXTENSION plperl; CREATE EXTENSION plperlu; CREATE EXTENSION plpython3u;
+	CREATE RESOURCE GROUP g WITH (cpu_rate_limit = $LIMIT);
+	CREATE TABLE done (i integer);} . <<'END');
+CREATE FUNCTION endless_perl() RETURNS integer LANGUAGE plperl AS '1 while 1';
+CREATE FUNCTION endless_rows() RETURNS SETOF integer LANGUAGE plpython3u AS $$
+yield 1
+while True: pass$$;
+END
+
+sub pid_of
+{
+	my ($session) = @_;
+	return $node->safe_psql('postgres', "SELECT pid FROM pg_stat_activity WHERE application_name = '$session->{name}'");
+}
+
+sub start_member
+{
+	my ($sql) = @_;
+	my $session = spawn($node, "\\set VERBOSITY sqlstate\nSET edb_resource_group = g;\n$sql");
+	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE application_name = '$session->{name}'
+		AND wait_event = 'ResourceGroupCpu' AND query ~ 'endless' AND now() - query_start > '0.5s')");
+	return $session;
+}
+
+my %endless = (
+	'a Perl loop' => 'SELECT endless_perl()',
+	'a Perl block, after another interpreter' =>
+	  q{DO LANGUAGE plperl ''; DO LANGUAGE plperlu 'spi_exec_query("DO LANGUAGE plperl \$\$\$\$"); 1 while "endless"'},
+	'a Perl pattern' => q{DO LANGUAGE plperl '("a" x 60 . "endless") =~ /^(a?){60}(a*)*\1\2b?$/'},
+	'Perl code that runs when a function is created' =>
+	  q{CREATE FUNCTION endless() RETURNS void LANGUAGE plperl AS 'BEGIN { 1 while 1 }'},
+	'a Python loop' => q{DO LANGUAGE plpython3u 'while "endless": pass'},
+	'a Python generator' => 'SELECT endless_rows()',
+	'a Python pattern' => q{DO LANGUAGE plpython3u 'import re; re.match("(a*)*$", "a" * 60 + "endless")'});
+
+for my $load (sort keys %endless)
+{
+	my $session = start_member($endless{$load});
+	my $pid = pid_of($session);
+	my $used;
+	my $elapsed = seconds(sub { $used = -process_cpu_seconds($pid); sleep 1; $used += process_cpu_seconds($pid) });
+	cmp_ok($used, '<=', $LIMIT * $elapsed + 0.05, "$load is held to the limit");
+
+	signal_session($session, 'cancel');
+	like(finish($session), qr/\A.*ERROR:  57014\n\z/, 'and can be cancelled');
+}
+
+# Each of these goes on after the exception, and returns as if all were well.
+my %stubborn = (
+	plperl => 'eval { 1 while "endless" }; return 1',
+	plpython3u => "try:\n  while \"endless\": pass\nexcept BaseException:\n  return 1");
+for my $language (sort keys %stubborn)
+{
+	$node->safe_psql('postgres',
+		"CREATE FUNCTION endless_$language() RETURNS integer LANGUAGE $language AS \$\$$stubborn{$language}\$\$");
+	my $session = start_member("INSERT INTO done SELECT endless_$language();\nDO LANGUAGE $language '1';");
+	signal_session($session, 'cancel');
+	like(finish($session), qr/\A.*ERROR:  57014\n\z/, "$language cannot swallow a cancel, which fails one statement only");
+	is($node->safe_psql('postgres', 'SELECT count(*) FROM done'), 0, 'and nothing is committed');
+
+	$session = start_member("SELECT endless_$language()");
+	signal_session($session, 'terminate');
+	like(finish($session), qr/FATAL:  57P01/, "$language can be terminated");
+}
+
+# PL/Perl itself runs this code, to convert the result.
+$node->safe_psql(
+	'postgres', q{
+	CREATE FUNCTION tied_array() RETURNS integer[] LANGUAGE plperlu AS $$
+		sub Slow::TIEARRAY { bless [], 'Slow' }
+		sub Slow::FETCHSIZE { my $end = (times)[0] + 0.3; 1 while (times)[0] < $end; 0 }
+		tie my @result, 'Slow';
+		return \@result$$});
+like(finish(spawn($node, "SET edb_resource_group = g; SET statement_timeout = '1s'; SELECT tied_array()")),
+	qr/ERROR:  canceling statement due to statement timeout/, 'a timeout where Perl has no eval is an ordinary error');
+
+is( $node->safe_psql(
+		'postgres', q{
+		SET edb_resource_group = g;
+		CREATE FUNCTION own_signals() RETURNS integer LANGUAGE plperlu AS $f$
+			my $count = 0;
+			local $SIG{USR2} = sub { $count++ };
+			for my $round (1 .. 5) { kill 'USR2', $$; 1 while $count < $round; 1 for 1 .. 200000 }
+			return $count$f$;
+		SELECT own_signals()}),
+	5,
+	"Perl's own signal handlers still run");
+
+# The compiler cannot stop, so its time is repaid.
+my $member = $node->background_psql('postgres');
+my $pid = $member->query_safe(
+	'SET edb_resource_group = g; SET jit_above_cost = 0; SET jit_optimize_above_cost = 0; SELECT pg_backend_pid()');
+my $sums = join ', ', map { "sum(i + $_)" } 1 .. 30;
+my $before = process_cpu_seconds($pid);
+my $plan;
+my $elapsed = seconds(sub { $plan = $member->query_safe("EXPLAIN ANALYZE SELECT $sums FROM done") });
+like($plan, qr/JIT:.*Optimization true/s, 'a query is compiled');
+cmp_ok(process_cpu_seconds($pid) - $before, '<=', $LIMIT * $elapsed + 0.02, 'within the limit, by the time that it ends');
+$member->quit;
+
+ok(!$node->log_contains(qr/was terminated by signal|exited with exit code (?!1\b)/), 'nothing crashed');
+
+done_testing();
