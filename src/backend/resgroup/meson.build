@@ -6,6 +6,7 @@ backend_sources += files(
   'core/resgroup_disk.c',
   'core/resgroup_fairness.c',
   'core/resgroup_headroom.c',
+  'core/resgroup_interpreter.c',
   'core/resgroup_interrupt.c',
   'core/resgroup_lag.c',
   'core/resgroup_options.c',

@@ -16,6 +16,7 @@
 #include "postgres.h"
 
 #include "core_layer.h"
+#include "resgroup/resgroup_interpreter.h"
 
 /* Have the hooks anything to do in this process? */
 bool		ResGroupSessionActive = false;
@@ -60,7 +61,10 @@ void
 resgroup_interrupt_retry(void)
 {
 	if (ResGroupInterruptPending && !interrupts_deferred)
+	{
 		InterruptPending = true;
+		ResGroupNudgeInterpreters();
+	}
 }
 
 /* The interrupt has done what it can for now. */
