@@ -20,7 +20,7 @@ sub new
 
 	$self->file($_)->mkpath for qw(config upstream stubs);
 	system_or_bail('cp', $config->child($_), $self->file('config'))
-	  for qw(source-tree debian-source fetch-upstream PatchedFile.pm);
+	  for qw(as-server-user debian-source fetch-upstream packages PatchedFile.pm server source-tree);
 	$self->file('src/patches/series')->touchpath;
 	$self->stub($_, 'exit 1') for qw(curl apt-get);
 	$self->pin('18.1', %files);
@@ -71,15 +71,21 @@ sub add_patch
 }
 
 # Returns "ok" or "failed", and after a colon any messages.
-sub source_tree
+sub run
 {
-	my ($self, @arguments) = @_;
+	my ($self, $script, @arguments) = @_;
 	local $ENV{PATH} = $self->file('stubs') . ":$ENV{PATH}";
 	delete local $ENV{SLUICE_TARBALL};
 
-	my $ok = IPC::Run::run([ $self->file('config/source-tree') . '', @arguments ],
-		'>&', \my $output);
+	my $ok = IPC::Run::run([ $self->file("config/$script") . '', @arguments ],
+		'<', \undef, '>&', \my $output);
 	return ($ok ? 'ok' : 'failed') . ($output eq '' ? '' : ": $output");
+}
+
+sub source_tree
+{
+	my ($self, @arguments) = @_;
+	return $self->run('source-tree', @arguments);
 }
 
 1;

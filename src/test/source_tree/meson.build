@@ -8,6 +8,8 @@ tests += {
     'tests': [
       't/001_patches.pl',
       't/002_fetch.pl',
+      't/003_packages.pl',
+      't/004_server.pl',
     ],
   },
 }

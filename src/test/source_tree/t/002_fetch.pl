@@ -5,6 +5,14 @@ use Checkout;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+sub offer_in_debian
+{
+	my ($checkout, $tarball) = @_;
+	$checkout->stub('apt-get',
+		qq{case "\$*" in indextargets*) echo mirror ;; *--download-only*) cp "$tarball" . ;; esac});
+	return;
+}
+
 my $checkout = Checkout->new(f => "first\n");
 $checkout->tarball('upstream/postgresql-18.1.tar.bz2', f => "other\n");
 like($checkout->source_tree('assemble'), qr/^failed: .*SHA-256 differs/, 'a wrong tarball is refused');
@@ -29,7 +37,7 @@ like($checkout->source_tree('assemble'), qr/^failed: .*cannot tell what is edite
 
 SKIP:
 {
-	skip "Debian's keyring is not installed", 8
+	skip "Debian's keyring is not installed", 11
 	  unless -f '/usr/share/keyrings/debian-archive-keyring.gpg';
 
 	$checkout = Checkout->new(f => "a\nb\n");
@@ -37,8 +45,7 @@ SKIP:
 	my $record = $checkout->file('upstream/stock.pin');
 	$cached->move($checkout->file('pinned'));
 	my $newer = $checkout->tarball('postgresql-18_18.2.orig.tar.bz2', f => "a\nb\na\nb\n");
-	$checkout->stub('apt-get',
-		qq{case "\$*" in indextargets*) echo mirror ;; *--download-only*) cp "$newer" . ;; esac});
+	offer_in_debian($checkout, $newer);
 
 	like($checkout->source_tree('assemble'), qr/^ok: .*using PostgreSQL 18\.2/s, 'a newer minor stands in');
 	my $sha256 = $newer->digest('SHA-256');
@@ -55,6 +62,18 @@ SKIP:
 	is($checkout->file('upstream/postgresql/f')->slurp, "a\nX\nb\n", 'and is used');
 	like($record->slurp, qr/^version=18\.1$/m, 'and recorded');
 	unlike($record->slurp, qr/instead_of/, 'as no stand-in');
+
+	$checkout = Checkout->new(f => "pinned\n");
+	my $pinned = $checkout->file('pinned');
+	$checkout->file('upstream/postgresql-18.1.tar.bz2')->move($pinned);
+	offer_in_debian($checkout, $checkout->tarball('postgresql-18_18.0.orig.tar.bz2', f => "older\n"));
+	like($checkout->source_tree('assemble'), qr/^failed: .*could not fetch PostgreSQL 18\.1/s,
+		'an older minor does not stand in');
+
+	$checkout->stub('curl', qq{while [ "\$1" != --output ]; do shift; done; cp "$pinned" "\$2"});
+	like($checkout->source_tree('assemble'), qr/^ok: .*from postgresql\.org/s,
+		'postgresql.org serves when Debian is behind');
+	is($checkout->file('upstream/postgresql/f')->slurp, "pinned\n", 'and has the pinned release');
 }
 
 done_testing();
