@@ -6,6 +6,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+use File::Basename;
 use File::Copy;
 use File::Find;
 
@@ -13,8 +14,8 @@ my $stock = stock_prefix();
 my $scratch = PostgreSQL::Test::Utils::tempdir();
 my $node = new_node('main');
 
-# Headers that are lists for inclusion elsewhere, or for other platforms
-my $NOT_ALONE = qr{^(port/|fe_utils/|snowball/|extension/|libpq/libpq-be-fe|jit/(llvm|Section)|regex/reg(custom|errs|guts))|
+# Headers that are lists for inclusion elsewhere, or for other platforms and languages
+my $NOT_ALONE = qr{^(plperl|plpy|ppport|port/|fe_utils/|snowball/|extension/|libpq/libpq-be-fe|jit/(llvm|Section)|regex/reg(custom|errs|guts))|
 	(list|_template|simplehash|_table|_hashfunc|_impl|radixtree|schemapg|nodetags|syscache_ids|_info|_d|lwlocknames|gssapi-common|pg-gssapi|hashfn_unstable|postgres_fe|rusagestub|fmgrprotos|errcodes|pg_config_os|_names)\.h$}x;
 
 my @headers;
@@ -93,7 +94,11 @@ for my $module (sort keys %suites)
 		"stock's $module passes its tests");
 }
 
-append_to_file("$scratch/Makefile", "MODULES = probe\nPGXS := \$(shell pg_config --pgxs)\ninclude \$(PGXS)\n");
+unlike($node->config_data('--cc'), qr/ccache/, 'pg_config names a compiler that other machines have');
+unlike(slurp_file(dirname($node->config_data('--pgxs')) . '/../Makefile.global'), qr/ccache/, 'and so does PGXS');
+
+append_to_file("$scratch/answer.cpp", 'extern "C" int answer(void) { return static_cast<int>(1); }');
+append_to_file("$scratch/Makefile", "MODULE_big = probe\nOBJS = probe.o answer.o\nPGXS := \$(shell pg_config --pgxs)\ninclude \$(PGXS)\n");
 append_to_file(
 	"$scratch/probe.c", q{
 #include "postgres.h"
@@ -101,9 +106,11 @@ append_to_file(
 #include "resgroup/resgroup_guc.h"
 PG_MODULE_MAGIC;
 PG_FUNCTION_INFO_V1(probe);
-Datum probe(PG_FUNCTION_ARGS) { PG_RETURN_INT32(edb_max_resource_groups); }
+extern int answer(void);
+Datum probe(PG_FUNCTION_ARGS) { PG_RETURN_INT32(answer() * edb_max_resource_groups); }
 });
-command_ok([ 'make', '-C', $scratch ], 'PGXS builds a module');
+command_ok([ 'make', '-C', $scratch ], 'PGXS builds a module from C and C++');
+ok(-s "$scratch/$_.bc", "with bitcode for $_") for qw(probe answer);
 is($node->safe_psql('postgres', "CREATE FUNCTION probe() RETURNS integer LANGUAGE c AS '$scratch/probe'; SELECT probe()"),
 	1024, 'which loads');
 
