@@ -1,6 +1,6 @@
 # pg_upgrade into Sluice, and data directories that are not its own.
 #
-# SLUICE_OLD may name the installation of an earlier release of Sluice.
+# Earlier releases of Sluice come from config/fetch-peers.
 use strict;
 use warnings FATAL => 'all';
 use CompatTest;
@@ -11,7 +11,7 @@ use Test::More;
 use Digest::SHA;
 use File::Find;
 
-my $DEBIAN_15 = '/usr/lib/postgresql/15';
+my ($packaged) = map { s,/bin/postgres$,,r } glob '/usr/lib/postgresql/1[0-8]/bin/postgres';
 my $stock_prefix = stock_prefix();
 chdir $PostgreSQL::Test::Utils::tmp_check or die "chdir: $!";
 
@@ -82,40 +82,71 @@ for my $mode (qw(copy link))
 
   SKIP:
 	{
-		skip "no PostgreSQL 15 in $DEBIAN_15", 2 unless -x "$DEBIAN_15/bin/postgres";
-		upgrade(fill(new_node("stock15_$mode", $DEBIAN_15), 1), "--$mode")->stop;
+		skip "the system's own PostgreSQL is not installed", 2 unless $packaged;
+		upgrade(fill(new_node("packaged_$mode", $packaged), 1), "--$mode")->stop;
 	}
 }
 
-my $current = new_node('current');
-$current->start;
+# pg_upgrade cannot move tablespaces within one format, and need not.
+my $current = with_groups(fill(new_node('current'), 0));
 my $current_version = catalog_version($current);
-$current->stop;
+my $current_groups = groups_of($current);
+is(groups_of(upgrade($current, '--copy')), $current_groups, 'within a release, groups are kept');
 
-# Change this only once the test has passed with SLUICE_OLD set to the last release.
+# Change this only with the last release of the old version in config/fetch-peers and below.
 is($current_version, 202701042, 'the catalog version is the one that upgrades were tested for');
 
-for my $mode (qw(copy link))
-{
-	my $old = new_node("sluice_$mode", $ENV{SLUICE_OLD});
-	$old->start;
-	my $same_format = catalog_version($old) == $current_version;
-	$old->stop;
+my %catalog_of = ('0.1' => 202506299, '0.2' => 202701041);
+my @our_views = qw(edb_all_resource_groups pg_stat_resource_groups pg_stat_resource_group_activity
+  pg_stat_buffer_cleaner edb_resource_group);
 
-	# pg_upgrade cannot move tablespaces within one format, and need not.
-	my $expected = groups_of(with_groups(fill($old, !$same_format)));
-	if ($same_format)
+sub with_user_views
+{
+	my ($node) = @_;
+	$node->safe_psql('postgres', "CREATE VIEW my_$_ AS SELECT * FROM $_") for @our_views;
+	$node->safe_psql(
+		'postgres', q{
+		CREATE MATERIALIZED VIEW my_history AS SELECT * FROM pg_stat_resource_groups;
+		CREATE VIEW my_aliases AS SELECT name, kind FROM pg_stat_resource_groups AS s(name, kind)});
+	return $node;
+}
+
+sub user_views_of
+{
+	my ($node) = @_;
+
+	# Running a view shows that it is sound, whatever its figures are.
+	$node->safe_psql('postgres', "SELECT * FROM my_$_") for @our_views;
+	return $node->safe_psql(
+		'postgres', q{
+		SELECT relname, attname, atttypid::regtype FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+		WHERE relname LIKE 'my\_%' AND attnum > 0 ORDER BY relname, attnum;
+		SELECT group_name, cpu_rate_limit, dirty_rate_limit FROM my_edb_all_resource_groups ORDER BY 1;
+		SELECT * FROM my_aliases WHERE name = 'select' AND kind = 'cpu';
+		SELECT * FROM my_history ORDER BY 1, 2;
+		SELECT has_table_privilege('tenant', 'pg_stat_resource_groups', 'SELECT')});
+}
+
+for my $release (sort keys %catalog_of)
+{
+	for my $mode (qw(copy link))
 	{
-		$old->stop;
-		$old->backup_fs_cold('cold');
-		my $reopened = PostgreSQL::Test::Cluster->new("reopened_$mode");
-		$reopened->init_from_backup($old, 'cold');
-		$reopened->start;
-		has_data($reopened, 'opened unchanged');
-		is(groups_of($reopened), $expected, 'opened unchanged: groups');
-		$reopened->stop;
+	  SKIP:
+		{
+			my $prefix = ($ENV{SLUICE_PEERS} // '') . "/sluice-$release";
+			skip "config/fetch-peers has not built Sluice $release", 5 unless -d $prefix;
+
+			my $old = new_node("sluice_${release}_$mode" =~ tr/./_/r, $prefix);
+			with_user_views(with_groups(fill($old, $catalog_of{$release} != $current_version)));
+			is(catalog_version($old), $catalog_of{$release}, "$release has its own catalog version");
+
+			my ($groups, $views) = (groups_of($old), user_views_of($old));
+			my $new = upgrade($old, "--$mode");
+			is(groups_of($new), $groups, "$release with $mode: groups are kept");
+			is(user_views_of($new), $views, "$release with $mode: so are views on our views");
+			$new->stop;
+		}
 	}
-	is(groups_of(upgrade($old, "--$mode")), $expected, "$mode: groups are kept");
 }
 
 done_testing();
