@@ -10,7 +10,6 @@ tests += {
       't/002_upgrade.pl',
       't/003_extensions.pl',
       't/004_layout.pl',
-      't/005_pg_repack.pl',
     ],
   },
 }

@@ -1,25 +1,12 @@
 # pg_repack, which uses several connections, finishes in a group with one place.
-#
-# SLUICE_PG_REPACK names a tarball of its source.
 use strict;
 use warnings FATAL => 'all';
-use CompatTest;
+use PeerTest;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $tarball = $ENV{SLUICE_PG_REPACK} or plan skip_all => 'SLUICE_PG_REPACK is not set';
-my $source = PostgreSQL::Test::Utils::tempdir();
-my $node = new_node('main');
-
-system_or_bail(qw(tar --no-same-owner --strip-components=1 -xf), $tarball, '-C', $source);
-command_ok([ 'make', '-C', "$source/$_", 'VERSION=18' ], "pg_repack's $_ builds") for qw(bin lib);
-symlink 'lib', "$source/extension" or die "symlink: $!";
-system_or_bail('sed', '-i', 's,\$libdir/,,', "$source/lib/pg_repack.control");
-
-$node->append_conf('postgresql.conf',
-	"extension_control_path = '$source:\$system'\ndynamic_library_path = '$source/lib:\$libdir'");
-$node->start;
+my $node = node_with_extension('pg-repack');
 $node->safe_psql(
 	'postgres', q{
 	CREATE EXTENSION pg_repack;
@@ -35,7 +22,7 @@ for my $jobs (0, 2)
 	$node->safe_psql('postgres', 'UPDATE bloated SET j = -j');
 	my $before = $node->safe_psql('postgres', $size);
 	$node->command_ok(
-		[ 'timeout', $PostgreSQL::Test::Utils::timeout_default, "$source/bin/pg_repack",
+		[ 'timeout', $PostgreSQL::Test::Utils::timeout_default, 'pg_repack',
 			qw(--username=repacker --table=bloated), "--jobs=$jobs", 'postgres' ],
 		"it finishes with --jobs=$jobs");
 	cmp_ok($node->safe_psql('postgres', $size), '<', $before, 'the table has shrunk');
