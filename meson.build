@@ -4,7 +4,7 @@ project('sluice',
   ['c'],
   version: '0.3',
   license: 'PostgreSQL',
-  meson_version: '>=0.61',
+  meson_version: '>=1.0',
   subproject_dir: 'upstream',
   # Only the outermost project's built-in options count, so these repeat
   # upstream's.  config/build passes the last two to the stock build as well.

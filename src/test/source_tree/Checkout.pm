@@ -20,7 +20,7 @@ sub new
 
 	$self->file($_)->mkpath for qw(config upstream stubs);
 	system_or_bail('cp', $config->child($_), $self->file('config'))
-	  for qw(as-server-user debian-source fetch-upstream packages PatchedFile.pm server source-tree);
+	  for qw(as-server-user debian-source fetch-upstream meson packages PatchedFile.pm server source-tree);
 	$self->file('src/patches/series')->touchpath;
 	$self->stub($_, 'exit 1') for qw(curl apt-get);
 	$self->pin('18.1', %files);

@@ -1,4 +1,4 @@
-# Installing packages never removes one.
+# Installing packages never removes one, and an old meson is not used.
 use strict;
 use warnings FATAL => 'all';
 use Checkout;
@@ -30,5 +30,17 @@ like($calls->slurp, qr/install --no-remove .* gnuplot-nox$/m, 'and apt may remov
 
 $checkout->stub('apt-get', 'exit 100');
 like(install_tools_beside(), qr/^failed: .*without removing others.*gnuplot-nox/s, 'a conflict stops us');
+
+$checkout->stub('meson', 'echo 1.13.1');
+is($checkout->run('meson', 'setup'), "ok: 1.13.1\n", "the system's meson serves if it is new enough");
+
+# The real pip would need the network.
+$checkout->stub('meson', 'echo 0.61.2');
+$checkout->file('status')->append("installed python3-venv \n");
+$checkout->stub('private-meson', 'echo "private $*"');
+$checkout->stub('pip', 'cp ' . $checkout->file('stubs/private-meson') . ' "${0%/*}/meson"');
+$checkout->stub('python3', 'mkdir -p "$4/bin" && cp ' . $checkout->file('stubs/pip') . ' "$4/bin"');
+like($checkout->run('meson', 'setup'), qr/^ok: .*0\.61\.2 is too old.*\nprivate setup$/, 'an old one gives way to a private one');
+is($checkout->run('meson', 'test'), "ok: private test\n", 'which is installed once');
 
 done_testing();
