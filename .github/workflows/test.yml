@@ -11,11 +11,31 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 75
+    container:
+      image: debian:12
+      # The tests make namespaces, and leave orphans for init to reap.
+      options: --privileged --init
     steps:
+      - name: Install what a checkout needs
+        run: |
+          apt-get -qq update
+          apt-get -qq install --no-install-recommends ca-certificates curl git
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v4
-      - run: config/packages peers
-      - run: ./sluice test
+        with:
+          fetch-depth: 0
+      - name: Fetch Citus's package, without which its test is skipped
+        continue-on-error: true
+        run: |
+          curl --fail --silent --show-error --output /tmp/add-citus.sh https://install.citusdata.com/community/deb.sh
+          bash /tmp/add-citus.sh
+          cd /tmp
+          apt-get download postgresql-18-citus-14.0
+          dpkg-deb --extract postgresql-18-citus-*.deb /opt/citus
+          apt-get -qq install --no-install-recommends libcurl4
+          echo SLUICE_CITUS=/opt/citus >>"$GITHUB_ENV"
+      - run: .ci/run
       - if: failure()
         uses: actions/upload-artifact@v4
         with:
