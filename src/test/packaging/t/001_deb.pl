@@ -3,6 +3,7 @@
 # systemd does not run here.  It reads the unit, and we run the unit's command.
 use strict;
 use warnings FATAL => 'all';
+use Path::Tiny;
 use ScratchRoot;
 use Test::More;
 
@@ -64,6 +65,11 @@ $header->edit(sub { s/(CATALOG_VERSION_NO\s+)\d+/${1}202001011/ });
 my ($advice) = $root->run('dpkg -i /out/*.deb') =~ /^failed.*without pg_upgrade.*^\s+(cp -a [^\n]+)/ms;
 ok($advice, 'an upgrade to another catalog version stops, while the old programs have no copy');
 like($root->run("$advice; dpkg -i /out/*.deb"), qr/^ok/, 'and goes ahead once they have');
+
+my ($steps) = path(__FILE__)->realpath->parent(5)->child('doc/migration.md')->slurp =~ /^(cd \/var\/lib\/sluice.*?)^```/ms;
+$root->file('steps')->spew($steps);
+like($root->run('old=' . (split ' ', $advice)[-1] . ' runuser -u postgres -- sh -e /steps'),
+	qr/^ok.*Upgrade Complete/s, "the manual's steps upgrade the cluster");
 
 like($root->run('dpkg --purge sluice-18'), qr/^ok/, 'the package is purged');
 ok(!$root->file($BIN)->exists && $root->file("$DATA/PG_VERSION")->exists, 'with its programs, but not the data');
