@@ -59,7 +59,7 @@ sub sql_as
 sql('SELECT citus_set_coordinator_host(' . at($coordinator) . '); SELECT citus_add_node(' . at($first) . ')');
 sql(example_from('citus.md', qr/CREATE PROCEDURE/));
 sql('CREATE ROLE batch LOGIN; CREATE ROLE app LOGIN; CREATE ROLE loader LOGIN; CREATE ROLE analyst LOGIN');
-sql(example_from('citus.md', qr/CALL on_all_nodes/));
+sql(example_from('citus.md', qr/GROUP nightly/));
 sql(example_from('citus.md', qr/propagate_set_commands/));
 on_all_nodes($_)
   for 'CREATE RESOURCE GROUP slow WITH (dirty_rate_limit = 409.6)',
@@ -129,12 +129,15 @@ for my $worker ($first, $second)
 
 	is(sql_as('app', $keyed->('a', $seen)), 'a', "a tenant's key reaches the worker");
 	is(sql_as('app', $keyed->('a', $seen) . $keyed->('b', $seen) . $seen), "a\nb\n", 'and lasts for one transaction');
+	is(sql_as('app', "BEGIN; SELECT set_config('resource_group_key', 'a', true); $seen COMMIT"), "a\n", 'set_config() does not');
+	is(sql_as('app', 'BEGIN; SET LOCAL edb_resource_group = slow;' . $seen =~ s/resource_group_key/edb_resource_group/r . 'COMMIT'),
+		'slow', 'the choice of a group does');
 	like(sql_as('app', example_from('citus.md', qr/^BEGIN;/m)), qr/^\d+$/, "the manual's example runs");
 
 	my $writer = spawn($coordinator, $keyed->('a', insert_for($tenant, 20)), 'user=app');
 	await($second, "EXISTS (SELECT FROM pg_stat_activity WHERE usename = 'app' AND wait_event = 'ResourceGroupDirty')");
 	is(sql_as('app', $keyed->('b', $seen)), 'b', 'a tenant in debt there does not hold up another');
-	on_all_nodes('ALTER RESOURCE GROUP tenant RESET (dirty_rate_limit)');
+	on_all_nodes('ALTER RESOURCE GROUP tenant RESET dirty_rate_limit');
 	is(finish($writer), '', 'and a new limit reaches it');
 }
 

@@ -58,6 +58,16 @@ for my $load (sort keys %endless)
 	like(finish($session), qr/\A.*ERROR:  57014\n\z/, 'and can be cancelled');
 }
 
+for my $call (qw(endless_perl endless_rows))
+{
+	my $session = spawn($node, "SELECT $call()");
+	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE query = 'SELECT $call()' AND now() - query_start > '0.3s')");
+	$node->safe_psql('postgres', 'SELECT pg_move_to_resource_group(' . pid_of($session) . ", 'g')");
+	await_event($session, 'ResourceGroupCpu');
+	signal_session($session, 'cancel');
+	like(finish($session), qr/canceling statement/, "a move reaches $call() in no group");
+}
+
 # Each of these goes on after the exception, and returns as if all were well.
 my %stubborn = (
 	plperl => 'eval { 1 while "endless" }; return 1',
