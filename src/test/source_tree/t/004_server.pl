@@ -21,7 +21,12 @@ $checkout->stub('packages', qq{echo "\$*" >>$asked});
 $checkout->file("stubs/$_")->move($checkout->file("config/$_")) for qw(build packages);
 
 my $home = $ENV{SLUICE_HOME} = PostgreSQL::Test::Utils::tempdir_short();
-END { local $?; system('pg_ctl', 'stop', '--silent', '--mode=immediate', "--pgdata=$home/data") if $home and -e "$home/data/postmaster.pid" }
+
+END
+{
+	local $?;
+	run_log([ qw(pg_ctl stop --mode=immediate), "--pgdata=$home/data" ]) if $home and -e "$home/data/postmaster.pid";
+}
 
 my $services = $checkout->file('services');
 $services->spew("[other]\nhostaddr=127.0.0.1\nhost=localhost\nport=", $other->port, "\ndbname=postgres\n");
