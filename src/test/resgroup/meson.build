@@ -66,7 +66,7 @@ tests += {
       't/042_rule_servers.pl',
       't/043_rule_dump.pl',
       't/044_regress_moved.pl',
-      't/040_languages.pl',
+      't/045_languages.pl',
     ],
   },
 }
