@@ -25,18 +25,22 @@ extern PGDLLIMPORT int64 ResGroupMemoryLow;
 extern PGDLLIMPORT bool ResGroupMemoryLimited;
 
 /* out-of-line parts of the functions below */
-extern void resgroup_memory_grew(int64 size, int flags);
+extern void resgroup_memory_grew(MemoryContext context, int64 size, int flags);
 extern void resgroup_memory_shrank(void);
+extern Size resgroup_memory_ceiling(void);
 extern Size resgroup_memory_budget(Size budget);
 extern Size resgroup_memory_fit(Size budget, Size used);
 
-/* Call this first.  It raises an error only where running out of memory could. */
+/*
+ * Call this first.  It raises an error only where running out of memory could.
+ * "context" is NULL for shared memory, and for a context's first block.
+ */
 static inline void
-ResGroupTakeMemory(int64 size, int flags)
+ResGroupTakeMemory(MemoryContext context, int64 size, int flags)
 {
 	ResGroupMemoryHeld += size;
 	if (unlikely(ResGroupMemoryHeld > ResGroupMemoryHigh))
-		resgroup_memory_grew(size, flags);
+		resgroup_memory_grew(context, size, flags);
 }
 
 static inline void
@@ -49,11 +53,11 @@ ResGroupGiveMemory(int64 size)
 
 /* "flags" are those of MemoryContextAllocExtended(). */
 static inline void *
-ResGroupMalloc(Size size, int flags)
+ResGroupMalloc(MemoryContext context, Size size, int flags)
 {
 	void	   *block;
 
-	ResGroupTakeMemory(size, flags);
+	ResGroupTakeMemory(context, size, flags);
 	block = malloc(size);
 	if (unlikely(block == NULL))
 		ResGroupGiveMemory(size);
@@ -61,14 +65,21 @@ ResGroupMalloc(Size size, int flags)
 }
 
 static inline void *
-ResGroupRealloc(void *block, Size old_size, Size size, int flags)
+ResGroupRealloc(MemoryContext context, void *block, Size old_size, Size size, int flags)
 {
 	int64		growth = (int64) size - (int64) old_size;
 
-	ResGroupTakeMemory(Max(growth, 0), flags);
+	ResGroupTakeMemory(context, Max(growth, 0), flags);
 	block = realloc(block, size);
 	ResGroupGiveMemory(block == NULL ? Max(growth, 0) : Max(-growth, 0));
 	return block;
+}
+
+/* The most that ResGroupBudget() gives.  A plan must not depend on the moment. */
+static inline Size
+ResGroupCapBudget(Size budget)
+{
+	return unlikely(ResGroupMemoryLimited) ? Min(budget, resgroup_memory_ceiling()) : budget;
 }
 
 /* The bytes that a new sort, hash table or the like may use, of those it asks for */
@@ -85,6 +96,7 @@ ResGroupFitBudget(Size budget, Size used)
 	return unlikely(ResGroupMemoryLimited) ? resgroup_memory_fit(budget, used) : budget;
 }
 
+extern int	ResGroupTempBuffers(void);
 extern void ResGroupFitSort(int64 *allowed, int64 *available, Size fixed);
 
 #endif							/* RESGROUP_MEMORY_H */

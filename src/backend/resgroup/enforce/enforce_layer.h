@@ -30,12 +30,15 @@ typedef struct ResGroupHoldings
 {
 	/* for each link of our chain */
 	int64		bytes[RESGROUP_MAX_LINKS];
+	int64		idle_bytes[RESGROUP_MAX_LINKS]; /* of those that await a client */
 	int			other_users[RESGROUP_MAX_LINKS];	/* that are at work */
 } ResGroupHoldings;
 
 extern int64 resgroup_holdings_limit(ResGroupResource resource, int link);
 extern int64 resgroup_holdings_least_limit(ResGroupResource resource);
 extern int	resgroup_holdings_add_up(ResGroupResource resource, ResGroupHoldings *holdings);
+extern bool resgroup_holdings_are_favoured(PGPROC *leader, int64 bytes);
+extern int64 resgroup_holdings_session_memory(PGPROC *leader);
 extern PGPROC *resgroup_holdings_largest(ResGroupSlot *slot);
 extern int	resgroup_holdings_errmsg(ResGroupResource resource, int link,
 									 const ResGroupHoldings *holdings);

@@ -18,6 +18,9 @@
 #include "enforce_layer.h"
 #include "utils/wait_event.h"
 
+/* Enough for a favoured session to look at the server and to act */
+#define FAVOURED_BYTES (64 * 1024 * 1024)
+
 /* In bytes, or 0 */
 int64
 resgroup_holdings_limit(ResGroupResource resource, int link)
@@ -67,18 +70,21 @@ resgroup_holdings_add_up(ResGroupResource resource, ResGroupHoldings *holdings)
 		PGPROC	   *pgproc = GetPGProcByNumber(procno);
 		int64		bytes = pg_atomic_read_u64(resource == RESGROUP_MEMORY ? &proc->memory : &proc->temp_space);
 		ResGroupChain chain;
+		bool		is_idle;
 
 		/* A worker that holds nothing yet is about to. */
 		if (bytes <= 0 && (procno < MaxConnections || resgroup_leader_of(pgproc) == pgproc))
 			continue;
 
+		is_idle = (pgproc != MyProc && awaits_client(pgproc));
 		resgroup_proc_chain(proc, &chain);
 		for (int link = 0; link < own->nlinks; link++)
 		{
 			if (resgroup_chain_find(&chain, own->links[link].slot) < 0)
 				continue;
 			holdings->bytes[link] += Max(bytes, 0);
-			holdings->other_users[link] += (pgproc != MyProc && !awaits_client(pgproc));
+			holdings->idle_bytes[link] += is_idle ? Max(bytes, 0) : 0;
+			holdings->other_users[link] += (pgproc != MyProc && !is_idle);
 		}
 	}
 
@@ -97,8 +103,15 @@ resgroup_holdings_add_up(ResGroupResource resource, ResGroupHoldings *holdings)
 	return exceeded;
 }
 
-static int64
-memory_of_session(PGPROC *leader)
+/* May this session hold so much, however full its group is? */
+bool
+resgroup_holdings_are_favoured(PGPROC *leader, int64 bytes)
+{
+	return resgroup_proc_of(leader)->is_favoured && bytes <= FAVOURED_BYTES;
+}
+
+int64
+resgroup_holdings_session_memory(PGPROC *leader)
 {
 	int64		bytes = pg_atomic_read_u64(&resgroup_proc_of(leader)->memory);
 
@@ -117,7 +130,7 @@ PGPROC *
 resgroup_holdings_largest(ResGroupSlot *slot)
 {
 	PGPROC	   *largest = resgroup_leader_of(MyProc);
-	int64		most = memory_of_session(largest);
+	int64		most = resgroup_holdings_session_memory(largest);
 
 	for (ProcNumber procno = 0; procno < MaxBackends; procno++)
 	{
@@ -128,7 +141,9 @@ resgroup_holdings_largest(ResGroupSlot *slot)
 		if (pg_atomic_read_u64(&ResGroupProcs[procno].memory) == 0 || awaits_client(leader))
 			continue;
 		resgroup_proc_chain(&ResGroupProcs[procno], &chain);
-		bytes = resgroup_chain_find(&chain, slot) < 0 ? 0 : memory_of_session(leader);
+		bytes = resgroup_chain_find(&chain, slot) < 0 ? 0 : resgroup_holdings_session_memory(leader);
+		if (resgroup_holdings_are_favoured(leader, bytes))
+			continue;
 
 		/* All must agree on a tie. */
 		if (bytes > most || (bytes == most && leader < largest))
@@ -148,6 +163,9 @@ resgroup_holdings_errmsg(ResGroupResource resource, int link, const ResGroupHold
 
 	resgroup_slot_name(MyResGroupChain->links[link], &name);
 	resgroup_usage_count_event(resource, RESGROUP_EVENT_REFUSAL);
+	if (holdings->idle_bytes[link] > 0)
+		errhint("Sessions that are waiting for their clients hold %" PRId64 " kB.",
+				holdings->idle_bytes[link] / 1024);
 	return errmsg("resource group \"%s\" would exceed its \"%s\" (%" PRId64 " kB) by holding %" PRId64 " kB",
 				  NameStr(name), ResGroupOptions[ResGroupResources[resource].option].name,
 				  resgroup_holdings_limit(resource, link) / 1024, holdings->bytes[link] / 1024);

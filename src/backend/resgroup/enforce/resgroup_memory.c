@@ -11,6 +11,9 @@
  * when that is used up.  Its first RESGROUP_FREE_MEMORY is not shown at all, so a
  * small statement neither touches shared memory nor ever fails.
  *
+ * Much code has never seen an allocation fail, and not all of it survives that.  So
+ * we fail at the next interrupt, and in the allocator only if that might be too late.
+ *
  * Copyright (c) 2027, Sluice contributors
  *
  * src/backend/resgroup/enforce/resgroup_memory.c
@@ -23,11 +26,22 @@
 #include <malloc.h>
 #endif
 
+#include "access/xact.h"
 #include "enforce_layer.h"
 #include "resgroup/resgroup_memory.h"
+#include "storage/bufmgr.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/wait_event.h"
 
 #define RESGROUP_FREE_MEMORY (2 * 1024 * 1024)
+
+/* A session may show this much where only idle ones put the group over its limit. */
+#define BESIDE_IDLE_MEMORY	(6 * 1024 * 1024)
+
+/* Too much to leave to the interrupt: in one block, and since the last check */
+#define URGENT_BLOCK		(1024 * 1024)
+#define URGENT_GROWTH		(4 * 1024 * 1024)
 
 /* What is shown ahead of need: so much, or less under a small limit */
 #define MAX_STEP			(1024 * 1024)
@@ -42,12 +56,28 @@
 /* Less than this would cost more in the buffers of spill files than it saves. */
 #define MIN_BUDGET			(256 * 1024)
 
+#define LIMIT_TO_BUDGET_RATIO 4
+
+/* Buffers of temporary tables are kept while idle, so they get less. */
+#define BUDGET_TO_TEMP_BUFFERS_RATIO 4
+#define MIN_TEMP_BUFFERS	100
+
 /* A new budget rests on figures that are at most this old. */
 #define BUDGET_AGE_NS		(10 * NS_PER_MS)
 
 /* If the largest consumer has not let go by then, we fail in its stead. */
 #define MAX_WAIT_NS			(10 * NS_PER_S)
-#define POLL_US				1000
+#define POLL_NS				NS_PER_MS
+
+/* The allocator can serve no interrupt, so it leaves a longer wait to the next. */
+#define MAX_ALLOCATOR_WAIT_NS (200 * NS_PER_MS)
+
+typedef enum Verdict
+{
+	MAY_GO_ON,
+	MUST_WAIT,
+	MUST_FAIL,
+} Verdict;
 
 int64		ResGroupMemoryHeld = 0;
 int64		ResGroupMemoryHigh = PG_INT64_MAX;
@@ -59,11 +89,15 @@ static int64 shown = 0;
 
 /* We may be over a limit, and could not act on that. */
 static bool must_check = false;
+static int64 held_at_check = 0;
+static int64 waiting_since_ns;
 
-/* As of the last look at the group: what one budget may be, and grow by */
+/* As of the last look at the group */
 static int64 looked_ns;
-static int64 share;
-static int64 room;
+static ResGroupHoldings holdings;
+static int	exceeded_link;
+static int64 share;				/* what one budget may be */
+static int64 room;				/* and grow by */
 static int	users = 1;
 
 static int64
@@ -87,6 +121,7 @@ show(void)
 	bool		is_member = MyResGroupChain->nlinks > 0;
 	int64		excess = ResGroupMemoryHeld - RESGROUP_FREE_MEMORY;
 
+	held_at_check = Min(held_at_check, ResGroupMemoryHeld);
 	shown = is_member && excess > 0 ? excess + step() : 0;
 	pg_atomic_write_u64(&MyResGroupProc->memory, shown);
 	ResGroupMemoryHigh = is_member ? RESGROUP_FREE_MEMORY + shown : PG_INT64_MAX;
@@ -94,69 +129,138 @@ show(void)
 }
 
 /*
- * Returns a link that is over its limit, or -1.  A budget can be overdrawn
- * twofold, since blocks double, and must leave room for whoever comes next.
+ * A budget can be overdrawn twofold, since blocks double, and must leave room for
+ * whoever comes next.  So budgets are drawn from half of the limit, and once that
+ * is gone they are slivers of the rest.
  */
-static int
-look_at_group(ResGroupHoldings *holdings)
+static void
+look_at_group(void)
 {
-	int			exceeded = resgroup_holdings_add_up(RESGROUP_MEMORY, holdings);
-
+	exceeded_link = resgroup_holdings_add_up(RESGROUP_MEMORY, &holdings);
 	looked_ns = resgroup_now_ns();
 	share = room = PG_INT64_MAX / 2;
 	users = 1;
 	for (int link = 0; link < MyResGroupChain->nlimiting; link++)
 	{
 		int64		limit = resgroup_holdings_limit(RESGROUP_MEMORY, link);
-		int			n = holdings->other_users[link] + 1;
+		int64		left = Max(limit - holdings.bytes[link], 0);
+		int			n = holdings.other_users[link] + 1;
 
 		if (limit == 0)
 			continue;
-		share = Min(share, limit / (2 * n + 1));
-		room = Min(room, Max(limit - holdings->bytes[link], 0) / (n + 2));
+		share = Min(share, limit / (2 * n + 2));
+		room = Min(room, Max((left - limit / 2) / (n + 1), left / (8 * (n + 2))));
 		users = Max(users, n);
 	}
-	return exceeded;
 }
 
-/* Return once no limit is exceeded, or fail.  "size" is yet to be allocated. */
-static void
-enforce_limits(int64 size)
+/* An idle session has no statement to fail, and must not stop the others for good. */
+static bool
+is_only_idle_excess(void)
 {
-	ResGroupHoldings holdings;
-	uint32		outer_wait_event = *my_wait_event_info;
-	int64		started_ns = 0;
-	int64		own;
-	int			link;
-
-	must_check = false;
-	while ((link = look_at_group(&holdings)) >= 0)
+	for (int link = 0; link < MyResGroupChain->nlimiting; link++)
 	{
-		PGPROC	   *largest = resgroup_holdings_largest(MyResGroupChain->links[link].slot);
-		bool		is_new = (started_ns == 0);
+		int64		limit = resgroup_holdings_limit(RESGROUP_MEMORY, link);
 
-		if (is_new)
-			started_ns = looked_ns;
-		if (largest == resgroup_leader_of(MyProc) || looked_ns - started_ns > MAX_WAIT_NS ||
-			QueryCancelPending || ProcDiePending)
-			break;
-
-		resgroup_proc_signal(GetNumberFromPGProc(largest));
-		pgstat_report_wait_start(WAIT_EVENT_RESOURCE_GROUP_MEMORY);
-		pg_usleep(POLL_US);
-		pgstat_report_wait_start(outer_wait_event);
-		resgroup_wait_count(RESGROUP_MEMORY, is_new, resgroup_now_ns() - looked_ns);
+		if (limit > 0 && holdings.bytes[link] > limit &&
+			holdings.bytes[link] - holdings.idle_bytes[link] > limit)
+			return false;
 	}
-	if (link < 0)
-		return;
+	return true;
+}
 
-	own = shown;
+/* Tells the largest consumer, if that is another. */
+static Verdict
+judge(void)
+{
+	PGPROC	   *leader = resgroup_leader_of(MyProc);
+	PGPROC	   *largest;
+	int64		own;
+
+	look_at_group();
+	held_at_check = ResGroupMemoryHeld;
+	if (exceeded_link < 0)
+		return MAY_GO_ON;
+
+	own = resgroup_holdings_session_memory(leader);
+	if (resgroup_holdings_are_favoured(leader, own) || (own <= BESIDE_IDLE_MEMORY && is_only_idle_excess()))
+		return MAY_GO_ON;
+
+	largest = resgroup_holdings_largest(MyResGroupChain->links[exceeded_link].slot);
+	if (largest == leader)
+		return MUST_FAIL;
+	resgroup_proc_signal(GetNumberFromPGProc(largest));
+	return MUST_WAIT;
+}
+
+/* "size" is yet to be allocated. */
+pg_noreturn static void
+fail(int64 size)
+{
+	int64		own = shown;
+
 	ResGroupMemoryHeld -= size;
 	show();
 	ereport(ERROR,
 			errcode(ERRCODE_OUT_OF_MEMORY),
-			resgroup_holdings_errmsg(RESGROUP_MEMORY, link, &holdings),
+			resgroup_holdings_errmsg(RESGROUP_MEMORY, exceeded_link, &holdings),
 			errdetail("This process accounts for %" PRId64 " kB of that.", own / 1024));
+}
+
+static void
+enforce_in_allocator(int64 size)
+{
+	uint32		outer_wait_event = *my_wait_event_info;
+	int64		waited_ns = 0;
+	Verdict		verdict;
+
+	while ((verdict = judge()) == MUST_WAIT && waited_ns < MAX_ALLOCATOR_WAIT_NS &&
+		   resgroup_safepoint_reached())
+	{
+		int64		nap_ns;
+
+		pgstat_report_wait_start(WAIT_EVENT_RESOURCE_GROUP_MEMORY);
+		pg_usleep(POLL_NS / NS_PER_US);
+		pgstat_report_wait_start(outer_wait_event);
+		nap_ns = resgroup_now_ns() - looked_ns;
+		resgroup_wait_count(RESGROUP_MEMORY, waited_ns == 0, nap_ns);
+		waited_ns += nap_ns;
+	}
+	if (verdict == MUST_FAIL)
+		fail(size);
+	if (verdict == MUST_WAIT)
+		resgroup_memory_recheck();
+}
+
+static int64
+remaining_ns(int64 now_ns, ResGroupResource *resource)
+{
+	Verdict		verdict = judge();
+
+	if (verdict == MUST_FAIL || (verdict == MUST_WAIT && now_ns - waiting_since_ns > MAX_WAIT_NS))
+		fail(0);
+	*resource = RESGROUP_MEMORY;
+	return verdict == MUST_WAIT && !resgroup_loans_granted(RESGROUP_MEMORY, now_ns) ? POLL_NS : 0;
+}
+
+/* Returns false if we should have waited, and could not. */
+static bool
+enforce_in_interrupt(void)
+{
+	switch (judge())
+	{
+		case MAY_GO_ON:
+			return true;
+		case MUST_WAIT:
+			if (!resgroup_throttle_may_wait())
+				return false;
+			waiting_since_ns = looked_ns;
+			resgroup_wait(remaining_ns);
+			return true;
+		case MUST_FAIL:
+			fail(0);
+	}
+	pg_unreachable();
 }
 
 static bool
@@ -165,14 +269,39 @@ may_fail(void)
 	return INTERRUPTS_CAN_BE_PROCESSED() && resgroup_safepoint_may_fail();
 }
 
+static bool
+is_within(MemoryContext context, MemoryContext ancestor)
+{
+	while (context != NULL && context != ancestor)
+		context = context->parent;
+	return context != NULL;
+}
+
+static bool
+may_fail_to_allocate(MemoryContext context)
+{
+	/* What is left half done in a cache would outlast the statement. */
+	if (context != NULL &&
+		(context == TopMemoryContext || is_within(context, CacheMemoryContext) ||
+		 (context->parent == TopMemoryContext && strcmp(context->name, "dynahash") == 0)))
+		return false;
+
+	/* A failed transaction still parses whatever it is sent. */
+	if (IsAbortedTransactionBlockState())
+		return is_within(context, MessageContext) && resgroup_safepoint_in_command() &&
+			INTERRUPTS_CAN_BE_PROCESSED() && !ErrorIsBeingHandled();
+	return may_fail();
+}
+
 void
-resgroup_memory_grew(int64 size, int flags)
+resgroup_memory_grew(MemoryContext context, int64 size, int flags)
 {
 	int			save_errno = errno;
+	bool		is_urgent = size >= URGENT_BLOCK || ResGroupMemoryHeld - held_at_check > URGENT_GROWTH;
 
 	show();
-	if (!(flags & MCXT_ALLOC_NO_OOM) && may_fail())
-		enforce_limits(size);
+	if (is_urgent && !(flags & MCXT_ALLOC_NO_OOM) && may_fail_to_allocate(context))
+		enforce_in_allocator(size);
 	else
 		resgroup_memory_recheck();
 	errno = save_errno;
@@ -193,6 +322,7 @@ resgroup_memory_follow(void)
 	least_limit = resgroup_holdings_least_limit(RESGROUP_MEMORY);
 	ResGroupMemoryLimited = (least_limit > 0);
 	looked_ns = 0;
+	held_at_check = ResGroupMemoryHeld;
 	share = room = least_limit;
 	show();
 }
@@ -209,6 +339,7 @@ void
 resgroup_memory_serve(void)
 {
 	int64		shown_before = shown;
+	bool		was_due = must_check;
 
 	show();
 #ifdef __GLIBC__
@@ -218,17 +349,13 @@ resgroup_memory_serve(void)
 #endif
 
 	/* A leader that holds nothing itself may have workers that do. */
-	if (must_check && (shown > 0 || IsInParallelMode()) && resgroup_safepoint_in_command())
-	{
-		if (may_fail())
-			enforce_limits(0);
-		else if (IsTransactionState())
-		{
-			resgroup_interrupt_note(RESGROUP_REQUEST_MEMORY);
-			return;
-		}
-	}
 	must_check = false;
+	if (was_due && (shown > 0 || IsInParallelMode()) && resgroup_safepoint_in_command() &&
+		IsTransactionState() && !(may_fail() && enforce_in_interrupt()))
+	{
+		must_check = true;
+		resgroup_interrupt_note(RESGROUP_REQUEST_MEMORY);
+	}
 }
 
 /* From now on keep nothing, since we may go idle. */
@@ -238,8 +365,27 @@ resgroup_memory_end_statement(void)
 	if (likely(shown == 0))
 		return;
 	must_check = false;
+	held_at_check = ResGroupMemoryHeld;
 	set_low(0);
 	ResGroupGiveMemory(0);
+}
+
+Size
+resgroup_memory_ceiling(void)
+{
+	return Max(least_limit / LIMIT_TO_BUDGET_RATIO, MIN_BUDGET);
+}
+
+/* What temp_buffers amounts to.  Their headers take memory that we cannot count. */
+int
+ResGroupTempBuffers(void)
+{
+	if (NLocBuffer > 0)
+		return NLocBuffer;
+	if (!ResGroupMemoryLimited)
+		return num_temp_buffers;
+	return Min(num_temp_buffers,
+			   Max(resgroup_memory_ceiling() / BUDGET_TO_TEMP_BUFFERS_RATIO / BLCKSZ, MIN_TEMP_BUFFERS));
 }
 
 Size
@@ -251,10 +397,8 @@ resgroup_memory_fit(Size budget, Size used)
 Size
 resgroup_memory_budget(Size budget)
 {
-	ResGroupHoldings holdings;
-
 	if (resgroup_now_ns() - looked_ns > BUDGET_AGE_NS)
-		look_at_group(&holdings);
+		look_at_group();
 	return resgroup_memory_fit(budget, 0);
 }
 

@@ -57,7 +57,8 @@ grow(int64 bytes, bool is_written)
 	limit = resgroup_holdings_least_limit(RESGROUP_TEMP_SPACE);
 	unchecked_bytes += bytes;
 	if (unchecked_bytes < (limit > 0 ? Min(MAX_STEP, limit / LIMIT_TO_STEP_RATIO) : MAX_STEP) ||
-		!resgroup_safepoint_may_fail())
+		!resgroup_safepoint_may_fail() ||
+		resgroup_holdings_are_favoured(resgroup_leader_of(MyProc), resgroup_space_held()))
 		return;
 
 	if ((link = resgroup_holdings_add_up(RESGROUP_TEMP_SPACE, &holdings)) < 0)

@@ -53,6 +53,10 @@ my %spilling = (
 	'an aggregate' => 'SET enable_sort = off; SELECT count(*) FROM (SELECT t FROM wide GROUP BY t) s',
 	'a stored result' => 'WITH w AS MATERIALIZED (TABLE wide) SELECT count(*) FROM w a, (SELECT FROM w LIMIT 1) b',
 	'an index build' => 'CREATE INDEX ix ON wide (t); DROP INDEX ix; SELECT count(*) FROM wide',
+	'a temporary table' => "SET temp_buffers = '1TB'; CREATE TEMP TABLE c AS TABLE wide; SELECT count(*) FROM c",
+	'a chain of twelve sorts' => 'SELECT count(*) FROM '
+	  . '(SELECT t, row_number() OVER () n FROM (SELECT t FROM ' x 12 . 'wide'
+	  . ' ORDER BY t OFFSET 0) s) s' x 12,
 	'a GIN build' => 'CREATE INDEX ix ON wide USING gin ((ARRAY[t])); DROP INDEX ix; SELECT count(*) FROM wide');
 
 # Sanitizers keep freed memory, and so does valgrind.
@@ -75,7 +79,8 @@ my %failing = (
 	'an array in PL/pgSQL' => "SELECT hold(100, 'SELECT')",
 	'one large value' => "SELECT length(repeat('x', 900000000))",
 	'a huge statement' => "SELECT 'SELECT 1' || repeat(', (SELECT 1 IN (' || repeat('1,', 1000) || '1))', 1000) \\gexec\n",
-	'the buffers of a temporary table' => "SET temp_buffers = '1GB'; CREATE TEMP TABLE c AS TABLE wide");
+	'a huge statement in a failed transaction' =>
+	  "SELECT 'SELECT 1' || repeat(',1', 1000000) AS huge \\gset\nBEGIN; SELECT 1 / 0; :huge; ROLLBACK");
 for my $name (sort keys %failing)
 {
 	my ($result, $grown_mb) = run("$failing{$name}; SELECT 'alive'");
@@ -112,7 +117,33 @@ $idle->query_safe("SELECT hold(15, 'SELECT')");
 # It keeps its caches, and a plan with a constant of 1 MB.
 await($node, "used < 3000 FROM pg_stat_resource_groups WHERE group_name = 'g' AND resource = 'memory'");
 pass('an idle session holds nothing of its last statement');
+
+# Idle sessions hold more than the whole limit.
+$idle->query_safe(q{CREATE FUNCTION pg_temp.big() RETURNS text IMMUTABLE LANGUAGE sql RETURN repeat('x', 1000000)});
+$idle->query_safe("PREPARE p$_ AS SELECT octet_length(pg_temp.big() || random()); EXECUTE p$_") for 1 .. 12;
+my $not_in = 'EXPLAIN (COSTS OFF) SELECT FROM wide WHERE i NOT IN (SELECT generate_series(1, 20000))';
+$node->safe_psql('postgres', "ALTER RESOURCE GROUP g SET memory_limit = '10MB'");
+is((run("SELECT hold(3, 'SELECT')"))[0], "\n", 'idle sessions leave room for a modest statement');
+like((run("SELECT hold(9, 'SELECT')"))[0], qr/waiting for their clients hold \d{5} kB/, 'a larger one is told of them');
+like((run($not_in))[0], qr/hashed SubPlan/, 'a plan does not depend on what others hold');
+
+$node->safe_psql('postgres', 'ALTER DATABASE postgres SET edb_resource_group = g');
+is($node->safe_psql('postgres', "SELECT hold(20, 'SELECT'), current_setting('edb_resource_group')"),
+	'|g', "a database's default leaves a superuser room to act");
+$node->safe_psql('postgres', 'ALTER DATABASE postgres RESET edb_resource_group');
 $idle->quit;
+
+# Wherever the limit strikes while caches are being filled, they stay sound.
+my $fill_caches = q{DO $$ DECLARE name text; BEGIN
+	FOR name IN SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'v') LOOP
+		BEGIN EXECUTE format('SELECT FROM unnest(ARRAY[NULL::%s]) ORDER BY ARRAY[NULL::%1$s]', name);
+		EXCEPTION WHEN out_of_memory OR undefined_function OR undefined_object OR feature_not_supported THEN END;
+	END LOOP; END $$;};
+for my $limit_kb (1, 200, 600, 1500)
+{
+	$node->safe_psql('postgres', "ALTER RESOURCE GROUP g SET memory_limit = $limit_kb");
+	like((run("$fill_caches $fill_caches \\echo alive\n"))[0], qr/^alive/, "caches survive a limit of $limit_kb kB");
+}
 
 $node->safe_psql('postgres', 'ALTER RESOURCE GROUP g SET memory_limit = 1');
 is((run('BEGIN; UPDATE wide SET i = i WHERE i = 1; SELECT count(*) FROM wide WHERE i < 9; COMMIT'))[0],
