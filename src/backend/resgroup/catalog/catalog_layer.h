@@ -49,7 +49,7 @@ extern bool resgroup_defaults_file_names(const char *name);
 extern bool resgroup_defaults_stored_name(const char *name);
 extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
-extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *name);
+extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *setting, char *value);
 extern bool resgroup_defaults_may_override(void);
 extern bool resgroup_defaults_may_assign(void);
 

@@ -145,16 +145,16 @@ find_defaults(const char *name)
 	return defaults;
 }
 
-/* Make a default name the given group, or remove it if that is NULL. */
+/* Store a value of one of our settings, or remove it if that is NULL. */
 void
-resgroup_defaults_store(Oid databaseid, Oid roleid, char *name)
+resgroup_defaults_store(Oid databaseid, Oid roleid, char *setting, char *value)
 {
 	VariableSetStmt *stmt = makeNode(VariableSetStmt);
 
-	stmt->name = RESGROUP_SETTING;
-	stmt->kind = name ? VAR_SET_VALUE : VAR_RESET;
-	if (name)
-		stmt->args = list_make1(makeStringConst(name, -1));
+	stmt->name = setting;
+	stmt->kind = value ? VAR_SET_VALUE : VAR_RESET;
+	if (value)
+		stmt->args = list_make1(makeStringConst(value, -1));
 
 	storing_default = true;
 	PG_TRY();
@@ -253,7 +253,7 @@ resgroup_defaults_rename(const char *name, char *newname)
 
 	check_not_configured(name);
 	foreach_ptr(StoredDefault, stored, defaults)
-		resgroup_defaults_store(stored->databaseid, stored->roleid, newname);
+		resgroup_defaults_store(stored->databaseid, stored->roleid, RESGROUP_SETTING, newname);
 }
 
 void
@@ -297,7 +297,7 @@ resgroup_defaults_drop(const char *name, DropBehavior behavior)
 			errdetail_internal("%s", for_client),
 			errdetail_log("%s", for_log));
 	foreach_ptr(StoredDefault, stored, defaults)
-		resgroup_defaults_store(stored->databaseid, stored->roleid, NULL);
+		resgroup_defaults_store(stored->databaseid, stored->roleid, RESGROUP_SETTING, NULL);
 }
 
 /* May the current user leave an assigned group, and choose a key? */

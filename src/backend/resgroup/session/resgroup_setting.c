@@ -152,6 +152,13 @@ resgroup_setting_log_in(Snapshot snapshot)
 	resgroup_membership_choose(record->reset_extra);
 }
 
+/* A connection option comes before the stored key is known, and would outrank it. */
+static bool
+is_stored_key(const char *key, GucSource source)
+{
+	return source != PGC_S_CLIENT && strcmp(key, GetConfigOptionResetString(RESGROUP_KEY_SETTING)) == 0;
+}
+
 /* Any new key is a new budget, and so as good as leaving the group. */
 bool
 check_resource_group_key(char **newval, void **extra, GucSource source)
@@ -163,7 +170,7 @@ check_resource_group_key(char **newval, void **extra, GucSource source)
 	}
 	if (source < PGC_S_CLIENT || source == PGC_S_TEST || InitializingParallelWorker ||
 		(IsTransactionState() && resgroup_defaults_may_override()) ||
-		strcmp(*newval, GetConfigOptionResetString(RESGROUP_KEY_SETTING)) == 0)
+		is_stored_key(*newval, source))
 		return true;
 
 	GUC_check_errcode(ERRCODE_INSUFFICIENT_PRIVILEGE);

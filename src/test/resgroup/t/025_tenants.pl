@@ -109,6 +109,17 @@ like(finish(as('ann', $_)), qr/42501/, "a new key takes the privilege: $_")
   "ALTER ROLE ann SET resource_group_key = 'x'",
   "CREATE FUNCTION pg_temp.f() RETURNS int SET resource_group_key = 'x' RETURN 1; SELECT pg_temp.f()";
 like(finish(spawn($node, 'SELECT', "user=ann options=-cresource_group_key=x")), qr/permission denied/, 'at login too');
+
+sql('CREATE ROLE keyed LOGIN CREATEROLE CREATEDB; ALTER ROLE keyed SET edb_resource_group = g');
+sql('ALTER ROLE keyed IN DATABASE postgres SET resource_group_key = stored');
+like(finish(spawn($node, 'SELECT', 'user=keyed options=-cresource_group_key=')),
+	qr/permission denied/, 'an empty option does not shed a stored key');
+finish(as('keyed', 'CREATE ROLE heir LOGIN; CREATE DATABASE own'));
+is($node->safe_psql('own', "SELECT current_setting('edb_resource_group'), current_setting('resource_group_key')",
+		extra_params => [ '-U', $_ ]), 'g|stored', "nor does a new database or role: $_")
+  for 'keyed', 'heir';
+sql('DROP DATABASE own; DROP ROLE heir, keyed');
+
 like(finish(with_key('x' x 64, 'SELECT')), qr/at most 63 bytes/, 'a long key is refused, not cut short');
 like(finish(as('app', $_)), qr/42501/, "switching is not assigning: $_")
   for 'ALTER ROLE app RESET edb_resource_group', "ALTER ROLE app SET edb_resource_group = ''";
