@@ -45,8 +45,7 @@ extern bool resgroup_ddl_xact_committed_row(Oid groupid, ResGroupRow *row);
 
 /* resgroup_defaults.c */
 extern char *resgroup_defaults_of(Oid databaseid, Oid roleid);
-extern bool resgroup_defaults_file_names(const char *name);
-extern bool resgroup_defaults_stored_name(const char *name);
+extern List *resgroup_defaults_stored_names(void);
 extern void resgroup_defaults_rename(const char *name, char *newname);
 extern void resgroup_defaults_drop(const char *name, DropBehavior behavior);
 extern void resgroup_defaults_store(Oid databaseid, Oid roleid, char *setting, char *value);
@@ -54,6 +53,8 @@ extern bool resgroup_defaults_may_override(void);
 extern bool resgroup_defaults_may_assign(void);
 
 /* resgroup_hierarchy.c */
+extern bool resgroup_hierarchy_find_parent(const ResGroupRow *row, ResGroupRow *parent);
+extern bool resgroup_hierarchy_contains(Oid groupid, const char *name);
 extern void resgroup_hierarchy_check_parent(const ResGroupRow *row);
 extern void resgroup_hierarchy_check_childless(const ResGroupRow *row);
 

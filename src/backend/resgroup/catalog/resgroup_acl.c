@@ -157,24 +157,32 @@ forget_open_groups(Datum arg, Oid relid)
 	invalidations++;
 }
 
-/* Finding out takes a scan of all stored defaults, so we remember. */
+/* Descendants count.  Finding out takes a scan of all stored defaults, so we remember. */
 static bool
 is_assigned_to_nobody(const ResGroupRow *row)
 {
 	static bool callback_registered = false;
 	uint64		invalidations_before = invalidations;
 	MemoryContext oldcontext;
+	NameData	file_group;
+	List	   *names;
 
 	if (!callback_registered)
 		CacheRegisterRelcacheCallback(forget_open_groups, 0);
 	callback_registered = true;
 
-	if (resgroup_defaults_file_names(NameStr(row->name)))
+	resgroup_file_read(&file_group);
+	if (resgroup_hierarchy_contains(row->groupid, NameStr(file_group)))
 		return false;
 	if (list_member_oid(open_groups, row->groupid))
 		return true;
-	if (resgroup_defaults_stored_name(NameStr(row->name)))
-		return false;
+
+	names = resgroup_defaults_stored_names();
+	foreach_ptr(char, name, names)
+	{
+		if (resgroup_hierarchy_contains(row->groupid, name))
+			return false;
+	}
 
 	oldcontext = MemoryContextSwitchTo(TopMemoryContext);
 	if (invalidations == invalidations_before)
@@ -183,21 +191,32 @@ is_assigned_to_nobody(const ResGroupRow *row)
 	return true;
 }
 
-/* A member can take a group's places and run it into debt. */
+/*
+ * A member can take a group's places and run it into debt, and so its parents'.
+ * The nearest group with privileges of its own has the last word.
+ */
 void
 resgroup_acl_check_usage(const ResGroupRow *row)
 {
 	Relation	catalog = table_open(ResourceGroupRelationId, AccessShareLock);
-	Acl		   *acl = resgroup_catalog_acl(catalog, row->groupid);
+	ResGroupRow nearest = *row;
+	Acl		   *acl;
+	bool		allowed;
 
+	do
+	{
+		acl = resgroup_catalog_acl(catalog, nearest.groupid);
+		allowed = acl == NULL ? is_assigned_to_nobody(&nearest) :
+			aclmask(acl, GetUserId(), BOOTSTRAP_SUPERUSERID, ACL_USAGE, ACLMASK_ANY) != 0;
+	} while (allowed && acl == NULL && resgroup_hierarchy_find_parent(&nearest, &nearest));
 	table_close(catalog, AccessShareLock);
-	if (acl == NULL ? is_assigned_to_nobody(row) :
-		aclmask(acl, GetUserId(), BOOTSTRAP_SUPERUSERID, ACL_USAGE, ACLMASK_ANY) != 0)
-		return;
 
-	ereport(ERROR,
-			errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("permission denied for resource group \"%s\"", NameStr(row->name)),
-			acl == NULL ? errdetail("The group is assigned to others.") : 0,
-			errhint("Choosing it takes the %s privilege on it.", "USAGE"));
+	if (!allowed)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for resource group \"%s\"", NameStr(row->name)),
+				nearest.groupid != row->groupid ?
+				errdetail("Its ancestor \"%s\" is closed to you.", NameStr(nearest.name)) :
+				acl == NULL ? errdetail("The group is assigned to others.") : 0,
+				errhint("Choosing it takes the %s privilege on it.", "USAGE"));
 }

@@ -39,6 +39,7 @@ typedef struct StoredDefault
 {
 	Oid			databaseid;
 	Oid			roleid;
+	char	   *name;
 } StoredDefault;
 
 /* Set while we store a default ourselves, on nobody's authority but ours */
@@ -115,6 +116,7 @@ resgroup_defaults_of(Oid databaseid, Oid roleid)
 	return pstrdup(NameStr(file_group));
 }
 
+/* Those that name a group, or with NULL any group */
 static List *
 find_defaults(const char *name)
 {
@@ -130,12 +132,13 @@ find_defaults(const char *name)
 		Form_pg_db_role_setting form = (Form_pg_db_role_setting) GETSTRUCT(tuple);
 		char	   *named = group_named_by(catalog, tuple);
 
-		if (named != NULL && strcmp(named, name) == 0)
+		if (named != NULL && (name == NULL || strcmp(named, name) == 0))
 		{
 			StoredDefault *stored = palloc_object(StoredDefault);
 
 			stored->databaseid = form->setdatabase;
 			stored->roleid = form->setrole;
+			stored->name = named;
 			defaults = lappend(defaults, stored);
 		}
 	}
@@ -201,15 +204,6 @@ describe_defaults(List *defaults, int max_listed)
 	return description.data;
 }
 
-bool
-resgroup_defaults_file_names(const char *name)
-{
-	NameData	loaded;
-
-	resgroup_file_read(&loaded);
-	return namestrcmp(&loaded, name) == 0;
-}
-
 /* Does the configuration name this group, as loaded or as it is on disk? */
 static bool
 configuration_names(const char *name)
@@ -217,6 +211,7 @@ configuration_names(const char *name)
 	ConfigVariable *head = NULL;
 	ConfigVariable *tail = NULL;
 	NameData	on_disk = {0};
+	NameData	loaded;
 
 	ParseConfigFile(ConfigFileName, false, NULL, 0, CONF_FILE_START_DEPTH, DEBUG3, &head, &tail);
 	ParseConfigFile(PG_AUTOCONF_FILENAME, false, NULL, 0, CONF_FILE_START_DEPTH, DEBUG3, &head, &tail);
@@ -225,7 +220,8 @@ configuration_names(const char *name)
 		if (is_our_setting(item->name) && item->value != NULL)
 			namestrcpy(&on_disk, item->value);
 	}
-	return resgroup_defaults_file_names(name) || namestrcmp(&on_disk, name) == 0;
+	resgroup_file_read(&loaded);
+	return namestrcmp(&loaded, name) == 0 || namestrcmp(&on_disk, name) == 0;
 }
 
 /* We cannot edit the file, and its sessions would be left with no limits. */
@@ -240,10 +236,15 @@ check_not_configured(const char *name)
 				errhint("Change \"%s\" in the configuration, and reload it.", RESGROUP_SETTING));
 }
 
-bool
-resgroup_defaults_stored_name(const char *name)
+List *
+resgroup_defaults_stored_names(void)
 {
-	return find_defaults(name) != NIL;
+	List	   *defaults = find_defaults(NULL);
+	List	   *names = NIL;
+
+	foreach_ptr(StoredDefault, stored, defaults)
+		names = lappend(names, stored->name);
+	return names;
 }
 
 void

@@ -14,11 +14,33 @@
 #include "catalog/edb_resource_group.h"
 #include "catalog_layer.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 
 static Oid
 parent_of(const ResGroupRow *row)
 {
 	return row->options[RESGROUP_OPT_PARENT];
+}
+
+bool
+resgroup_hierarchy_find_parent(const ResGroupRow *row, ResGroupRow *parent)
+{
+	return OidIsValid(parent_of(row)) && resgroup_catalog_find_oid(parent_of(row), parent);
+}
+
+/* Is the named group this one, or a descendant of it? */
+bool
+resgroup_hierarchy_contains(Oid groupid, const char *name)
+{
+	ResGroupRow row;
+	bool		found = name[0] != '\0' && resgroup_catalog_find_name(name, NULL, &row);
+
+	while (found && row.groupid != groupid)
+	{
+		CHECK_FOR_INTERRUPTS();
+		found = resgroup_hierarchy_find_parent(&row, &row);
+	}
+	return found;
 }
 
 /* Levels from a group down to its furthest descendant, itself included */
@@ -53,6 +75,9 @@ resgroup_hierarchy_check_parent(const ResGroupRow *row)
 
 	if (!OidIsValid(parent_of(row)))
 		return;
+
+	/* The parent may no longer be open to all. */
+	CacheInvalidateRelcacheByRelid(ResourceGroupRelationId);
 
 	/* Two changes that are each harmless could together close a circle. */
 	LockSharedObject(ResourceGroupRelationId, InvalidOid, 0, ExclusiveLock);

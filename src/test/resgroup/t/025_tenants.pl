@@ -126,6 +126,13 @@ like(finish(as('app', $_)), qr/42501/, "switching is not assigning: $_")
 finish(as('app', 'ALTER ROLE app RESET ALL'));
 is(sql("SELECT setconfig FROM pg_db_role_setting WHERE setrole = 'app'::regrole"), '{edb_resource_group=g}', 'nor by RESET ALL');
 
+sql('CREATE ROLE stranger LOGIN; CREATE RESOURCE GROUP apart');
+like(finish(as('stranger', "SET edb_resource_group = $_")), qr/42501/, "an assigned group closes its family: $_")
+  for 'top', 'l3', 'sibling';
+sql('GRANT USAGE ON RESOURCE GROUP top TO stranger');
+is(finish(as('stranger', 'SET edb_resource_group = sibling; SET edb_resource_group = apart')), '', 'a grant on a parent opens it');
+like(finish(as('stranger', 'SET edb_resource_group = l3')), qr/42501/, 'but not what is assigned to others');
+
 # A pooler tracks the settings that the server reports.
 my $client = $node->raw_connect;
 my $startup = pack('N', 3 << 16) . "user\0app\0database\0postgres\0\0";
