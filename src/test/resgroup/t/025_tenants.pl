@@ -162,9 +162,12 @@ uses_workers(
 	},
 	"a worker is its leader's tenant");
 
-# There is room for about 70 tenants.
+# There is room for about 70 tenants.  No hint bit may put one to sleep before its lump.
+sql('VACUUM');
 sql('ALTER RESOURCE GROUP g SET dirty_rate_limit = 1');
-finish(with_key('debtor', "SET LOCAL statement_timeout = 100; SELECT test_lump(3000)"));
+my $debtor = with_key('debtor', 'SELECT test_lump(3000)');
+await_event($debtor, 'ResourceGroupDirty');
+release($debtor);
 is(finish(as('app', "DO \$\$ BEGIN FOR i IN 1 .. 1000 LOOP PERFORM set_config('resource_group_key', 'k' || i, true); END LOOP; END \$\$")),
 	'', 'a thousand tenants come and go');
 my $debt = "SELECT round(debt / 1000) FROM pg_stat_resource_group_tenants WHERE tenant = 'debtor' AND resource = 'dirty'";
