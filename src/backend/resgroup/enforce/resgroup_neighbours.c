@@ -17,6 +17,9 @@
 #include "access/parallel.h"
 #include "steering.h"
 
+/* A debt of over a second is forgiven when it has stood so long with no harm. */
+#define FORGIVENESS_NS (2 * NS_PER_S)
+
 ResGroupNeighbours *ResGroupNeighbourCtl;
 
 static bool never = false;
@@ -80,6 +83,21 @@ gather_news(ResGroupDiskNews *news)
 }
 
 static void
+review_debt(ResGroupResource rate, int64 now_ns)
+{
+	ResGroupNeighbours *ctl = ResGroupNeighbourCtl;
+	int64		debt = resgroup_steering_debt(&ResGroupDiskSlot->rates[rate], now_ns);
+
+	if (debt > ctl->allowances[rate])
+	{
+		if (now_ns - Max(ctl->solvent_ns[rate], ctl->disk.harmed_ns) < FORGIVENESS_NS)
+			return;
+		resgroup_steering_forgive(&ResGroupDiskSlot->rates[rate], debt);
+	}
+	ctl->solvent_ns[rate] = now_ns;
+}
+
+static void
 step(int64 now_ns)
 {
 	ResGroupNeighbours *ctl = ResGroupNeighbourCtl;
@@ -98,6 +116,7 @@ step(int64 now_ns)
 		if (allowance > 0 || ctl->allowances[rate] > 0)
 			resgroup_rates_steer(ResGroupDiskSlot, rate, allowance);
 		ctl->allowances[rate] = allowance;
+		review_debt(rate, now_ns);
 	}
 
 	ctl->stepped_ns = now_ns;

@@ -131,6 +131,16 @@ revise_opinion(ResGroupOpinion *opinion, ResGroupFollowed *followed, int64 targe
 	opinion->verdict = verdict;
 }
 
+/* Nobody need pay, for over a second, for WAL that all standbys have replayed. */
+static void
+review_debt(ResGroupSlot *slot, double allowance, XLogRecPtr replayed, int64 now_ns)
+{
+	int64		debt = resgroup_steering_debt(&slot->paced_wal, now_ns);
+
+	if (debt > allowance && debt - allowance > (int64) (GetXLogInsertRecPtr() - replayed))
+		resgroup_steering_forgive(&slot->paced_wal, debt);
+}
+
 static void
 pace_group(ResGroupSlot *slot, ResGroupPace *pace, int64 now_ns, News *news)
 {
@@ -138,6 +148,7 @@ pace_group(ResGroupSlot *slot, ResGroupPace *pace, int64 now_ns, News *news)
 	int64		target_ns = resgroup_standbys_target_ns(slot);
 	bool		after_pause = (now_ns - pace->paced_ns > STALE_NS);
 	double		allowance = 0;
+	XLogRecPtr	replayed = resgroup_timeline_latest(&ResGroupStandbyCtl->wal);
 
 	for (int senderno = 0; senderno < max_wal_senders && target_ns > 0; senderno++)
 	{
@@ -153,11 +164,14 @@ pace_group(ResGroupSlot *slot, ResGroupPace *pace, int64 now_ns, News *news)
 			double		wanted = resgroup_lag_allowance(&followed->standby, target_ns);
 
 			allowance = allowance == 0 ? wanted : Min(allowance, wanted);
+			replayed = Min(replayed, followed->last.position);
 		}
 	}
 
 	if (allowance > 0 || pace->allowance > 0)
 		resgroup_rates_pace_wal(slot, allowance);
+	if (allowance > 0)
+		review_debt(slot, allowance, replayed, now_ns);
 	pace->groupid = target_ns > 0 ? slot->groupid : InvalidOid;
 	pace->allowance = allowance;
 	pace->paced_ns = now_ns;

@@ -16,6 +16,33 @@
 #include "enforce_layer.h"
 #include "replication/walsender.h"
 
+/*
+ * A loan or a lump leaves a debt, and an allowance grows only while it is used.
+ * So a member could sleep for hours at the floor, long after the disk or the
+ * standby has absorbed its work.  Each controller forgives such a debt.
+ */
+static inline int64
+resgroup_steering_debt(ResGroupRate *rate, int64 now_ns)
+{
+	ResGroupAccount account = resgroup_rates_account(rate);
+
+	return resgroup_account_debt(&account, now_ns);
+}
+
+/* The rate has no configured limit. */
+static inline void
+resgroup_steering_forgive(ResGroupRate *rate, int64 debt)
+{
+	int64		now_ns = resgroup_now_ns();
+
+	SpinLockAcquire(&rate->mutex);
+	resgroup_account_reopen(&rate->account, rate->steered, 0, now_ns);
+
+	/* The debtor's tag is ahead too, by this much at the least weight. */
+	rate->level.height += debt;
+	SpinLockRelease(&rate->mutex);
+}
+
 /* resgroup_neighbours.c */
 
 /* Waits of one kind, added to by neighbours and emptied by each step */
@@ -37,6 +64,7 @@ typedef struct ResGroupNeighbours
 	int64		stepped_ns;
 	ResGroupDisk disk;
 	double		allowances[RESGROUP_NUM_RATES]; /* in force */
+	int64		solvent_ns[RESGROUP_NUM_RATES]; /* when little was last owed */
 } ResGroupNeighbours;
 
 /* With no step for so long, no member is at work.  Sleepers wake each second. */

@@ -97,6 +97,21 @@ for my $source ('pg_stat_resource_group_standbys', 'pg_stat_get_resource_group_s
 	is($primary->safe_psql('postgres', "SET ROLE watcher; SELECT count(*) FROM $source"), 1, 'pg_monitor can');
 }
 
+# While its writer sleeps, the allowance is under 3 MB/s.
+at_best_below(
+	15,
+	sub {
+		seconds(sub {
+			$primary->safe_psql(
+				'postgres', q{SET edb_resource_group = g;
+				SELECT pg_logical_emit_message(false, '', repeat('x', 60000000));
+				INSERT INTO items VALUES ('')});
+		});
+	},
+	'the debt of a lump is forgiven once it has been replayed');
+$primary->wait_for_replay_catchup($near);
+await_row('near', "state = 'counted' AND lag < 250");
+
 $near->safe_psql('postgres', 'SELECT pg_wal_replay_pause()');
 await_row('near', "allowed = $FLOOR_KB AND lag > 500");
 await_event($job, 'ResourceGroupWal');
