@@ -155,6 +155,8 @@ simulate_disk(PG_FUNCTION_ARGS)
 
 		if (time_ns % RESGROUP_STEP_NS == 0)
 		{
+			for (Client *client = clients; client < clients + CLIENTS; client++)
+				news.is_anyone_stuck |= (client->ends_ns != 0 && now_ns - client->began_ns > 100 * NS_PER_MS);
 			resgroup_disk_step(&disk, &news, now_ns);
 			memset(&news, 0, sizeof(news));
 		}

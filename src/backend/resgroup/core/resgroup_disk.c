@@ -19,7 +19,7 @@
  * Which rate did the harm cannot be known, so all that are in use are cut.
  *
  * Bounds: an allowance is at least RESGROUP_DISK_FLOOR, grows only while half of
- * it is used, and ends at most MAX_HOLD_NS after the last neighbour's wait.
+ * it is used, and ends at most RESGROUP_MAX_HOLD_NS after the last neighbour's wait.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -79,7 +79,6 @@
 /* Neighbours have left after so many of their usual gaps, within bounds. */
 #define GAPS_TO_HOLD		4
 #define MIN_HOLD_NS			(1 * NS_PER_S)
-#define MAX_HOLD_NS			(10 * NS_PER_S)
 
 /* What was learnt serves for so long after that. */
 #define MEMORY_NS			(60 * NS_PER_S)
@@ -131,14 +130,17 @@ hear_neighbours(ResGroupDisk *disk, int64 now_ns)
 {
 	int64		gap_ns = now_ns - disk->heard_ns;
 
-	disk->gap_ns = gap_ns > MAX_HOLD_NS / 2 ? 0 : disk->gap_ns + (gap_ns - disk->gap_ns) / 4;
+	disk->gap_ns = gap_ns > RESGROUP_MAX_HOLD_NS / 2 ? 0 : disk->gap_ns + (gap_ns - disk->gap_ns) / 4;
 	disk->heard_ns = now_ns;
 }
 
 static bool
-neighbours_have_left(const ResGroupDisk *disk, int64 now_ns)
+neighbours_have_left(const ResGroupDisk *disk, const ResGroupDiskNews *news, int64 now_ns)
 {
-	return now_ns - disk->heard_ns > Min(MIN_HOLD_NS + GAPS_TO_HOLD * disk->gap_ns, MAX_HOLD_NS);
+	int64		silence_ns = now_ns - disk->heard_ns;
+
+	return silence_ns > RESGROUP_MAX_HOLD_NS ||
+		(silence_ns > MIN_HOLD_NS + GAPS_TO_HOLD * disk->gap_ns && !news->is_anyone_stuck);
 }
 
 static void
@@ -262,7 +264,7 @@ resgroup_disk_step(ResGroupDisk *disk, const ResGroupDiskNews *news, int64 now_n
 		waits_per_s += signal->waits_per_s;
 	}
 
-	if (neighbours_have_left(disk, now_ns))
+	if (neighbours_have_left(disk, news, now_ns))
 		disk->mode = RESGROUP_DISK_FREE;
 	else if (unknown >= 0)
 		start_listening(disk, unknown, now_ns);

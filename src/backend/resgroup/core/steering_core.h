@@ -136,6 +136,9 @@ extern bool resgroup_signal_shows_harm(ResGroupSignal *signal, const ResGroupWai
 /* In bytes a second: what background work gets of each rate, whatever the harm */
 #define RESGROUP_DISK_FLOOR 500000.0
 
+/* Pacing ends at most this long after the last neighbour's wait did. */
+#define RESGROUP_MAX_HOLD_NS (10 * NS_PER_S)
+
 /* The rates that reach the disk are this one and those after it. */
 #define RESGROUP_FIRST_DISK_RATE RESGROUP_DIRTY
 
@@ -178,6 +181,7 @@ typedef struct ResGroupDiskNews
 {
 	ResGroupWaits waits[RESGROUP_NUM_DISK_WAITS];
 	uint64		used[RESGROUP_NUM_RATES];
+	bool		is_anyone_stuck;	/* in a wait that has not ended */
 } ResGroupDiskNews;
 
 extern void resgroup_disk_step(ResGroupDisk *disk, const ResGroupDiskNews *news, int64 now_ns);

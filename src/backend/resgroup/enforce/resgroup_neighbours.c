@@ -20,7 +20,11 @@
 /* A debt of over a second is forgiven when it has stood so long with no harm. */
 #define FORGIVENESS_NS (2 * NS_PER_S)
 
+/* A wait of this length, or so long a silence, may mean a stall. */
+#define STUCK_NS (100 * NS_PER_MS)
+
 ResGroupNeighbours *ResGroupNeighbourCtl;
+ResGroupWaiter *ResGroupWaiters;
 
 static bool never = false;
 volatile bool *ResGroupDiskIsWatched = &never;
@@ -47,6 +51,7 @@ resgroup_neighbour_wait_begins(void)
 	now_ns = resgroup_now_ns();
 	if (now_ns - ResGroupNeighbourCtl->stepped_ns > RESGROUP_AT_WORK_NS)
 		ResGroupNeighbourCtl->are_watched = false;
+	pg_atomic_write_u64(&ResGroupWaiters[MyProcNumber].began_ns, now_ns);
 	return now_ns;
 }
 
@@ -55,21 +60,43 @@ resgroup_neighbour_wait_ends(ResGroupDiskWait kind, int64 began_ns)
 {
 	ResGroupWaitTally *tally = &ResGroupNeighbourCtl->tallies[kind];
 	int64		now_ns = resgroup_now_ns();
-	int64		stall_ns;
 
-	if (now_ns - began_ns < RESGROUP_LEAST_WAIT_NS)
-		return;
+	if (now_ns - began_ns >= RESGROUP_LEAST_WAIT_NS)
+	{
+		int64		last_ended_ns = pg_atomic_exchange_u64(&tally->last_ended_ns, now_ns);
+		int64		stall_ns = resgroup_signal_stall_ns(began_ns, pg_atomic_read_u64(&tally->target_ns),
+														last_ended_ns, now_ns);
 
-	stall_ns = resgroup_signal_stall_ns(began_ns, pg_atomic_read_u64(&tally->target_ns),
-										pg_atomic_exchange_u64(&tally->last_ended_ns, now_ns), now_ns);
-	if (stall_ns > 0)
-		pg_atomic_fetch_add_u64(&tally->stalled_ns, stall_ns);
-	pg_atomic_fetch_add_u32(&tally->counts[resgroup_signal_bucket(now_ns - began_ns)], 1);
+		if (stall_ns > 0)
+			pg_atomic_fetch_add_u64(&tally->stalled_ns, stall_ns);
+		pg_atomic_fetch_add_u32(&tally->counts[resgroup_signal_bucket(now_ns - began_ns)], 1);
+	}
+	pg_atomic_write_u64(&ResGroupWaiters[MyProcNumber].began_ns, 0);
+}
+
+/* A wait that an error ended stays on show, so one that is very old does not count. */
+static bool
+is_anyone_stuck(int64 now_ns)
+{
+	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
+	{
+		int64		began_ns = pg_atomic_read_u64(&ResGroupWaiters[procno].began_ns);
+
+		if (began_ns != 0 && now_ns - began_ns > STUCK_NS && now_ns - began_ns < RESGROUP_MAX_HOLD_NS)
+			return true;
+	}
+	return false;
 }
 
 static void
-gather_news(ResGroupDiskNews *news)
+gather_news(ResGroupDiskNews *news, int64 now_ns)
 {
+	const ResGroupDisk *disk = &ResGroupNeighbourCtl->disk;
+
+	/* First, so that a wait that ends just now is seen in one way or the other */
+	news->is_anyone_stuck = disk->mode != RESGROUP_DISK_FREE && now_ns - disk->heard_ns > STUCK_NS &&
+		is_anyone_stuck(now_ns);
+
 	for (int kind = 0; kind < RESGROUP_NUM_DISK_WAITS; kind++)
 	{
 		ResGroupWaitTally *tally = &ResGroupNeighbourCtl->tallies[kind];
@@ -103,7 +130,7 @@ step(int64 now_ns)
 	ResGroupNeighbours *ctl = ResGroupNeighbourCtl;
 	ResGroupDiskNews news;
 
-	gather_news(&news);
+	gather_news(&news, now_ns);
 	resgroup_disk_step(&ctl->disk, &news, now_ns);
 
 	for (int kind = 0; kind < RESGROUP_NUM_DISK_WAITS; kind++)

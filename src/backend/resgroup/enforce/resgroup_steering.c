@@ -58,6 +58,7 @@ lay_out_all(char *base)
 {
 	Size		size = lay_out(0, base, &ResGroupNeighbourCtl, 1, sizeof(ResGroupNeighbours));
 
+	size = lay_out(size, base, &ResGroupWaiters, ResGroupNumProcs, sizeof(ResGroupWaiter));
 	size = lay_out(size, base, &ResGroupStandbyCtl, 1, sizeof(ResGroupStandbys));
 	size = lay_out(size, base, &ResGroupSenders, max_wal_senders, sizeof(ResGroupSender));
 	size = lay_out(size, base, &ResGroupFollowedStandbys, max_wal_senders, sizeof(ResGroupFollowed));
@@ -84,6 +85,8 @@ ResGroupSteeringShmemInit(void)
 	ResGroupDiskIsWatched = &ResGroupNeighbourCtl->are_watched;
 	pg_atomic_init_flag(&ResGroupNeighbourCtl->steering);
 	pg_atomic_init_flag(&ResGroupStandbyCtl->steering);
+	for (ProcNumber procno = 0; procno < ResGroupNumProcs; procno++)
+		pg_atomic_init_u64(&ResGroupWaiters[procno].began_ns, 0);
 	for (int rate = 0; rate < RESGROUP_NUM_RATES; rate++)
 		pg_atomic_init_u64(&ResGroupNeighbourCtl->used[rate], 0);
 	for (int kind = 0; kind < RESGROUP_NUM_DISK_WAITS; kind++)

@@ -54,6 +54,12 @@ typedef struct ResGroupWaitTally
 	pg_atomic_uint32 counts[RESGROUP_WAIT_BUCKETS];
 } ResGroupWaitTally;
 
+/* One for each process */
+typedef struct ResGroupWaiter
+{
+	RESGROUP_OWN_LINE pg_atomic_uint64 began_ns;	/* of its wait; 0 if none */
+} ResGroupWaiter;
+
 typedef struct ResGroupNeighbours
 {
 	volatile bool are_watched;
@@ -71,6 +77,7 @@ typedef struct ResGroupNeighbours
 #define RESGROUP_AT_WORK_NS (2 * NS_PER_S)
 
 extern PGDLLIMPORT ResGroupNeighbours *ResGroupNeighbourCtl;
+extern PGDLLIMPORT ResGroupWaiter *ResGroupWaiters;
 
 extern void resgroup_neighbours_count_use(bool is_background);
 extern bool resgroup_neighbours_steer(int64 now_ns);

@@ -112,6 +112,9 @@ is(over(12, 19, 'max(allowed)'), 0, 'two seconds after the neighbour leaves, the
 cmp_ok(over(20.3, 21, 'min(allowed)'), '>', 0, 'when it is back, pacing is too');
 cmp_ok(speed_of('job', 21, 23), '>', 30, 'without a new search');
 
+disk(wait => 'CASE WHEN s BETWEEN 10 AND 11 THEN 4000 ELSE 0.4 END');
+cmp_ok(over(5, 20, 'min(allowed)'), '>', 0, 'neighbours that are stuck have not left');
+
 disk(speed => 1000, wait => '0.3 + 0.5 * random()');
 is(over(0, 30, 'max(allowed)'), 0, 'a job that harms nobody is never paced');
 
