@@ -104,6 +104,10 @@ gather_news(ResGroupDiskNews *news, int64 now_ns)
 		for (int bucket = 0; bucket < RESGROUP_WAIT_BUCKETS; bucket++)
 			news->waits[kind].counts[bucket] = pg_atomic_exchange_u32(&tally->counts[bucket], 0);
 		news->waits[kind].stalled_ns = pg_atomic_exchange_u64(&tally->stalled_ns, 0);
+
+		/* What was timed as the last job ended is no news to the next. */
+		if (now_ns - (int64) pg_atomic_read_u64(&tally->last_ended_ns) > RESGROUP_AT_WORK_NS)
+			memset(&news->waits[kind], 0, sizeof(ResGroupWaits));
 	}
 	for (int rate = RESGROUP_FIRST_DISK_RATE; rate < RESGROUP_NUM_RATES; rate++)
 		news->used[rate] = pg_atomic_exchange_u64(&ResGroupNeighbourCtl->used[rate], 0);
