@@ -27,6 +27,7 @@ typedef enum ResGroupDiskWait
 extern PGDLLIMPORT char *paced_standby_names;
 extern PGDLLIMPORT volatile bool *ResGroupDiskIsWatched;
 extern PGDLLIMPORT volatile bool *ResGroupReplyIsWanted;
+extern PGDLLIMPORT volatile uint32 *ResGroupLogicalMessages;
 
 extern Size ResGroupSteeringShmemSize(void);
 extern void ResGroupSteeringShmemInit(void);
@@ -60,6 +61,13 @@ ResGroupTakeReplyRequest(void)
 		return false;
 	*ResGroupReplyIsWanted = false;
 	return true;
+}
+
+/* This WAL sender has passed a piece of decoded output to its client. */
+static inline void
+ResGroupCountLogicalMessage(void)
+{
+	(*ResGroupLogicalMessages)++;
 }
 
 #endif							/* RESGROUP_STEERING_H */

@@ -28,6 +28,9 @@ ResGroupSender *ResGroupSenders;
 static bool never = false;
 volatile bool *ResGroupReplyIsWanted = &never;
 
+static uint32 uncounted;
+volatile uint32 *ResGroupLogicalMessages = &uncounted;
+
 /* Returns false if the list is malformed. */
 static bool
 look_for_name(const char *list, const char *name, bool *found)
@@ -69,6 +72,7 @@ ResGroupConfigureSender(void)
 	sender->identity = identity;
 	SpinLockRelease(&MyWalSnd->mutex);
 	ResGroupReplyIsWanted = &sender->reply_is_wanted;
+	ResGroupLogicalMessages = &sender->messages;
 }
 
 /* Returns false unless this WAL sender serves something that replays. */
@@ -82,6 +86,8 @@ resgroup_senders_read(int senderno, ResGroupSenderReport *report)
 	report->identity = ResGroupSenders[senderno].identity;
 	report->is_logical = (walsnd->kind == REPLICATION_KIND_LOGICAL);
 	report->reply_time = walsnd->replyTime;
+	report->decoded = walsnd->sentPtr;
+	report->messages = ResGroupSenders[senderno].messages;
 
 	/*
 	 * A subscriber applies what it receives before it replies.  Its "apply"

@@ -23,6 +23,9 @@
 /* After a pause of this length, what was seen of the standbys says nothing. */
 #define STALE_NS RESGROUP_LAG_PATIENCE_NS
 
+/* How long a subscriber may take over the data that is in the sockets' buffers */
+#define DRAIN_NS (4 * RESGROUP_LAG_PATIENCE_NS)
+
 ResGroupStandbys *ResGroupStandbyCtl;
 ResGroupFollowed *ResGroupFollowedStandbys;
 ResGroupPace *ResGroupPaces;
@@ -51,6 +54,7 @@ follow_standby(int senderno, bool after_pause, int64 now_ns)
 	ResGroupFollowed *followed = &ResGroupFollowedStandbys[senderno];
 	ResGroupSenderReport report;
 	bool		has_replied;
+	bool		is_fed;
 
 	followed->is_connected = resgroup_senders_read(senderno, &report);
 	if (!followed->is_connected)
@@ -59,17 +63,23 @@ follow_standby(int senderno, bool after_pause, int64 now_ns)
 	if (after_pause || followed->last.identity.pid != report.identity.pid)
 		memset(followed, 0, sizeof(*followed));
 	has_replied = (report.reply_time != followed->last.reply_time);
-	if (has_replied)
+	if (has_replied || followed->standby.backlog == 0)
 		followed->replied_ns = now_ns;
+	is_fed = (report.messages != followed->last.messages && report.decoded == followed->last.decoded);
+	if (is_fed)
+		followed->fed_ns = now_ns;
 	followed->last = report;
 	followed->is_connected = true;
 
 	/*
-	 * A subscriber's position does not move while it applies a transaction
-	 * that was decoded long ago.  But it replies only between two changes.
+	 * A subscriber's position does not move while it applies a long
+	 * transaction.  But it takes data then, and replies as it works through
+	 * the last of that.  Replies alone prove nothing: an idle client sends
+	 * them too, whether or not its position ever moves.
 	 */
 	resgroup_lag_observe(&followed->standby, &ResGroupStandbyCtl->wal, report.position,
-						 report.is_logical && has_replied, now_ns);
+						 is_fed || (has_replied && followed->fed_ns != 0 && now_ns - followed->fed_ns < DRAIN_NS),
+						 now_ns);
 
 	/* Requests must not pile up for a standby that does not answer. */
 	if (followed->standby.backlog > 0 && report.identity.is_named &&

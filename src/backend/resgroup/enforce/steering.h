@@ -93,8 +93,10 @@ typedef struct ResGroupSenderIdentity
 
 typedef struct ResGroupSender
 {
-	ResGroupSenderIdentity identity;	/* under its WalSnd's mutex */
+	RESGROUP_OWN_LINE ResGroupSenderIdentity identity;	/* under its WalSnd's
+														 * mutex */
 	volatile bool reply_is_wanted;
+	volatile uint32 messages;	/* of decoded output; wraps around */
 } ResGroupSender;
 
 typedef struct ResGroupSenderReport
@@ -103,6 +105,8 @@ typedef struct ResGroupSenderReport
 	bool		is_logical;
 	XLogRecPtr	position;
 	TimestampTz reply_time;
+	XLogRecPtr	decoded;
+	uint32		messages;
 } ResGroupSenderReport;
 
 extern PGDLLIMPORT ResGroupSender *ResGroupSenders;
@@ -123,7 +127,8 @@ typedef struct ResGroupFollowed
 {
 	bool		is_connected;
 	ResGroupSenderReport last;
-	int64		replied_ns;
+	int64		replied_ns;		/* when it last did, or had no need to */
+	int64		fed_ns;			/* when it last got part of a long transaction */
 	ResGroupStandby standby;
 } ResGroupFollowed;
 

@@ -194,6 +194,29 @@ my $blocker = spawn($subscriber, 'BEGIN; LOCK items; SELECT pg_sleep(3600)');
 await_row('sub', "state = 'stalled'");
 is_unpaced('a subscriber that is stuck is left out');
 release($blocker, $job);
+$subscriber->safe_psql('postgres', 'DROP SUBSCRIPTION sub');
+
+# This one answers every request, but its WAL sender waits for a standby.
+$primary->safe_psql('postgres', q{SELECT pg_create_physical_replication_slot('absent', true)});
+$subscriber->safe_psql('postgres',
+	"CREATE SUBSCRIPTION held CONNECTION '@{[ $primary->connstr ]} dbname=postgres' PUBLICATION items WITH (copy_data = false, failover)");
+$primary->wait_for_catchup('held');
+$primary->safe_psql('postgres', 'ALTER SYSTEM SET synchronized_standby_slots = absent; SELECT pg_reload_conf()');
+$job = start_job('');
+await_row('held', "state = 'stalled'");
+is_unpaced('a subscriber that replies but cannot move is left out');
+release($job);
+$primary->safe_psql('postgres', 'ALTER SYSTEM RESET synchronized_standby_slots; SELECT pg_reload_conf()');
+$primary->wait_for_catchup('held');
+
+# One transaction that takes it over ten seconds
+$job = spawn($primary, 'SET edb_resource_group = g; DO $$ BEGIN LOOP PERFORM pg_sleep(0.001); END LOOP; END $$');
+await_row('held', "state = 'counted'");
+$primary->safe_psql('postgres', "INSERT INTO items SELECT '' FROM generate_series(1, 5000)");
+await_row('held', 'lag > 8000');
+is($primary->safe_psql('postgres', "SELECT state FROM pg_stat_resource_group_standbys WHERE application_name = 'held'"),
+	'counted', 'one that works through a long transaction is not');
+release($job);
 $subscriber->stop('immediate');
 
 done_testing();
