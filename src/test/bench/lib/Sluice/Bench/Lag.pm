@@ -102,19 +102,29 @@ sub run
 			shared_buffers => '1GB',
 			maintenance_work_mem => '1GB',
 			max_parallel_maintenance_workers => 0,
-			wal_keep_size => '2GB'
+			wal_keep_size => '2GB',
+			wal_recycle => 'off'
 		});
-	my $standby = Sluice::Cluster->new(standby_of => $primary, on_tmpfs => 1, settings => { shared_buffers => '1GB' });
+	my $standby = Sluice::Cluster->new(standby_of => $primary, on_tmpfs => 1, settings => { shared_buffers => '1GB', wal_recycle => 'off' });
 	my $replay = $standby->sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'startup'");
+	my $catch_up = sub {
+		$primary->sql("SELECT pg_logical_emit_message(false, '', '', true)");
+		$standby->await("pg_last_wal_replay_lsn() - '0/0' >= " . position($primary, 'pg_current_wal_flush_lsn'));
+	};
 	my %series;
 
 	my $measure = sub {
 		my ($limits, $is_slowed, %options) = @_;
-		$primary->sql('DROP TABLE IF EXISTS wide', 'CREATE TABLE wide (i integer, n integer, pad char(500))');
+
+		# Old WAL must go, since it takes memory.  A later checkpoint would add page images.
+		$catch_up->();
+		$primary->sql('DROP TABLE IF EXISTS wide', 'CHECKPOINT', 'CREATE TABLE wide (i integer, n integer, pad char(500))');
+		$catch_up->();
+		$standby->sql('CHECKPOINT');
 		$primary->sql("INSERT INTO wide SELECT generate_series(1, $ROWS), 0, ''", 'CREATE INDEX ON wide USING brin (i)', 'VACUUM (FREEZE, ANALYZE) wide')
 		  unless $name eq 'insert';
 		my $session = $primary->session($primary->add_tenant($limits));
-		$standby->await("pg_last_wal_replay_lsn() - '0/0' >= " . position($primary, 'pg_current_wal_flush_lsn'));
+		$catch_up->();
 
 		# A new cgroup, so that no debt of the last run is left.
 		my $cgroup = Sluice::Cgroup->with_cpu_quota($REPLAY_CORES, 20_000) // die "this user may not create a cgroup\n";

@@ -33,7 +33,7 @@ my %WORKLOADS = (
 		job => "INSERT INTO bulk SELECT generate_series(1, 100000000), ''",
 		job_bytes => sub { $_[0]{cluster}->sql("SELECT pg_current_wal_insert_lsn() - '0/0'") },
 		option => 'wal_rate_limit',
-		sweep => [ 0.3, 0.36, 0.42, 0.48 ],
+		sweep => [ 0.15, 0.25, 0.33, 0.41, 0.5, 0.62, 0.75 ],
 	},
 	read => {
 		title => "$NEIGHBOUR_RATE index reads a second beside a scan",
@@ -47,7 +47,7 @@ my %WORKLOADS = (
 		job => "SELECT count(*) FROM wide WHERE pad IS NULL",
 		job_bytes => sub { $_[0]{cgroup}->disk_bytes - $_[0]{cluster}->sql(neighbour_read_bytes()) },
 		option => 'read_rate_limit',
-		sweep => [ 0.85, 0.9, 0.95 ],
+		sweep => [ 0.5, 0.7, 0.8, 0.87, 0.94 ],
 	});
 
 sub cases
@@ -210,6 +210,7 @@ sub against_fixed_limits
 	my $typical = sub { my ($row, $field) = @_; median(map { $_->{$field} } @{ $runs{$row} }) };
 	my $alone = $typical->('alone', 'p99');
 	my $best = max map { $typical->($_, 'rate') } grep { $typical->($_, 'p99') <= $ALLOWED_SLOWDOWN * $alone } @fixed;
+	$table->note("No fixed limit kept p99 within $ALLOWED_SLOWDOWN times alone.") unless $best;
 	for my $row ('alone', 'no group', @fixed, $BACKGROUND)
 	{
 		$table->add(
