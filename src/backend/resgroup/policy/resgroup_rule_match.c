@@ -30,6 +30,7 @@
 #include "resgroup_rule_policy.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
+#include "utils/injection_point.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/timestamp.h"
@@ -254,6 +255,18 @@ errdetail_amounts(const ResRule *rule)
 	return errdetail("The statement had reached %s.", amounts.data);
 }
 
+static void
+log_match(const ResRule *rule)
+{
+	/* ereport() serves interrupts, and ours may free the set under our caller. */
+	HOLD_INTERRUPTS();
+	INJECTION_POINT("resrule-log", NULL);
+	ereport(LOG_SERVER_ONLY,
+			errmsg("statement matches resource rule \"%s\"", NameStr(rule->name)),
+			errdetail_amounts(rule));
+	RESUME_INTERRUPTS();
+}
+
 /* Of several, the first by name wins, and so the first in the set. */
 static void
 note_holding(const ResRule *rule)
@@ -278,9 +291,7 @@ note_holding(const ResRule *rule)
 
 	count_match(rule);
 	if (rule->action == RESRULE_ACTION_LOG)
-		ereport(LOG_SERVER_ONLY,
-				errmsg("statement matches resource rule \"%s\"", NameStr(rule->name)),
-				errdetail_amounts(rule));
+		log_match(rule);
 }
 
 static void
@@ -356,19 +367,31 @@ crosses_a_floor(uint32 subjects)
 	return false;
 }
 
+/* Returns false if the group has no slot. */
+static bool
+follow_mover(void)
+{
+	Oid			groupid = mover ? mover->groupid : InvalidOid;
+
+	if (!resgroup_membership_apply_rule(groupid))
+		return false;
+	moved_to = groupid;
+	return true;
+}
+
 static pg_noinline void
 move(bool may_read)
 {
-	Oid			groupid = mover ? mover->groupid : InvalidOid;
 	ResGroupHandle unused;
 
-	if (resgroup_membership_apply_rule(groupid) ||
-		(may_read && may_read_catalogs() &&
-		 resgroup_references_take(groupid, true, &unused) == RESGROUP_LOADED &&
-		 resgroup_membership_apply_rule(groupid)))
-	{
-		moved_to = groupid;
+	if (follow_mover())
 		return;
+	if (may_read && may_read_catalogs())
+	{
+		/* This serves interrupts, and so "mover" can change. */
+		resgroup_references_take(mover->groupid, true, &unused);
+		if (follow_mover())
+			return;
 	}
 
 	resrule_match_release();

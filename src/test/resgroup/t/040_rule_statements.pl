@@ -103,6 +103,25 @@ SKIP:
 	$socket->close;
 }
 
+SKIP:
+{
+	skip 'no injection points', 1 unless $ENV{enable_injection_points} eq 'yes';
+	only_rule($node, "tag.t = 'x' THEN LOG");
+	$node->safe_psql(
+		'postgres', q{
+		CREATE EXTENSION injection_points;
+		CREATE RESOURCE RULE p WHEN tag.t = 'x' THEN MOVE TO a;
+		SELECT injection_points_attach('resrule-log', 'wait')});
+	$session = spawn($node, "SELECT my_group() /*t='x'*/");
+	await_event($session, 'resrule-log');
+	$node->safe_psql(
+		'postgres', q{
+		CREATE OR REPLACE RESOURCE RULE p WHEN tag.t = 'x' THEN MOVE TO b;
+		SELECT injection_points_detach('resrule-log'), injection_points_wakeup('resrule-log')});
+	is(finish($session) . $session->{out}, "b\n", 'the rules can change while a match is being logged');
+	$node->safe_psql('postgres', 'DROP RESOURCE RULE p');
+}
+
 like(errors_of($node, "BEGIN; DROP RESOURCE RULE r; PREPARE TRANSACTION 'x'"),
 	qr/cannot PREPARE a transaction that has .* resource rule/, 'no two-phase commit');
 
