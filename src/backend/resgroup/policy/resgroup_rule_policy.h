@@ -70,6 +70,7 @@ extern bool resrule_statement_is_running(void);
 extern void resrule_statement_end_in_place(void);
 
 /* resgroup_rule_timer.c */
+extern void resrule_timer_request_tick(void);
 extern bool resrule_timer_is_armed(void);
 extern void resrule_timer_arm(double delay_ms);
 extern void resrule_timer_disarm(void);

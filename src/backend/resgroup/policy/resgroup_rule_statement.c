@@ -321,7 +321,7 @@ HandleResRuleSignal(void)
 		return;
 	heard_of_version = resrule_store_version();
 	if (resrule_match_is_outdated())
-		ResRuleInterruptPending = InterruptPending = true;
+		resrule_timer_request_tick();
 }
 
 void

@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "resgroup/resgroup_interpreter.h"
 #include "resgroup_rule_policy.h"
 #include "utils/timeout.h"
 
@@ -21,10 +22,12 @@ volatile sig_atomic_t ResRuleInterruptPending = false;
 
 static TimeoutId timeout_id = MAX_TIMEOUTS;
 
-static void
-handle_timeout(void)
+/* Safe in a signal handler. */
+void
+resrule_timer_request_tick(void)
 {
 	ResRuleInterruptPending = InterruptPending = true;
+	ResGroupNudgeInterpreters();
 }
 
 bool
@@ -37,7 +40,7 @@ void
 resrule_timer_arm(double delay_ms)
 {
 	if (timeout_id == MAX_TIMEOUTS)
-		timeout_id = RegisterTimeout(USER_TIMEOUT, handle_timeout);
+		timeout_id = RegisterTimeout(USER_TIMEOUT, resrule_timer_request_tick);
 	enable_timeout_after(timeout_id, (int) ceil(Min(Max(delay_ms, 1), INT_MAX)));
 }
 

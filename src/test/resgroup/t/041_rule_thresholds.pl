@@ -14,6 +14,8 @@ my $spin = 'DO $$ BEGIN LOOP END LOOP; END $$';
 
 $node->safe_psql(
 	'postgres', insert_pages(1000) . q{
+	CREATE EXTENSION plperl;
+	CREATE EXTENSION plpython3u;
 	CREATE TABLE fixed AS TABLE pages;
 	CREATE TABLE wide (LIKE pages) WITH (fillfactor = 10);
 	INSERT INTO wide TABLE pages;
@@ -75,6 +77,8 @@ $holder->query_safe('BEGIN; LOCK fixed');
 only_rule($node, "application_name = timed AND run_time > '300ms' THEN CANCEL");
 for my $case (
 	[ computing => $spin ],
+	[ 'in Perl' => "DO LANGUAGE plperl '1 while 1'" ],
+	[ 'in Python' => "DO LANGUAGE plpython3u 'while True: pass'" ],
 	[ sleeping => $forever ],
 	[ 'waiting for a lock' => 'TABLE fixed' ],
 	[ 'waiting for a lock in Parse' => 'TABLE fixed \bind \g' ],
@@ -111,6 +115,11 @@ for my $condition ("tag.t = 'x'", "tag.t = 'x' AND run_time > 100", 'plan_cost >
 	like(finish($session), $cancelled, "a new rule on $condition");
 	$node->safe_psql('postgres', 'DROP RESOURCE RULE r');
 }
+
+$session = spawn($node, "DO LANGUAGE plperl '1 while 1' /*t='x'*/");
+await($node, "true FROM pg_stat_activity WHERE query LIKE 'DO%' AND now() - query_start > '0.5s'");
+only_rule($node, "tag.t = 'x' THEN CANCEL");
+like(finish($session), $cancelled, 'a new rule reaches Perl code');
 
 only_rule($node, "wal_size > '20kB' AND command = 'INSERT' THEN MOVE TO crawl");
 $session = start_sleeper($node, insert_pages(20000) . 'SELECT my_group()');
