@@ -53,6 +53,7 @@ extern void ResRuleAtAutovacuum(const char *schema, const char *table, bool vacu
 extern void ResRuleAtReplicationStep(void);
 extern void ResRuleAtBaseBackup(const char *text);
 
+extern void ResRuleAtEndOfAttempt(bool finished);
 extern void ResRuleAtWorkerUsage(const BufferUsage *buffers, const WalUsage *wal);
 
 /* out-of-line parts of the functions below */

@@ -66,6 +66,15 @@ only_rule($node, "wal_size > '1kB' THEN CANCEL");
 like(errors_of($node, "INSERT INTO fixed SELECT 0, '' FROM generate_series(1, 5)"), $cancelled, 'a statement shorter than a tick');
 is($node->safe_psql('postgres', 'SELECT count(*) FROM fixed WHERE i = 0'), 0, 'is cancelled before it commits');
 
+# SP-GiST starts an insertion over at every interrupt, and this one takes several ticks.
+only_rule($node, "wal_size > '1TB' THEN CANCEL");
+is( errors_of(
+		$node, q{
+		CREATE TABLE long_keys (key text);
+		CREATE INDEX ON long_keys USING spgist (key);
+		INSERT INTO long_keys SELECT repeat('x', 1000000) || i FROM generate_series(1, 2) i}),
+	'', 'an SP-GiST insertion finishes');
+
 only_rule($node, 'xmin_age > 5 THEN CANCEL');
 my $session = spawn($node, $forever);
 await_event($session, 'PgSleep');
