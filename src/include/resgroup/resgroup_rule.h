@@ -43,6 +43,8 @@ extern void ResRuleAtParse(const char *text, RawStmt *statement);
 extern void ResRuleAtBind(struct CachedPlanSource *source);
 extern void ResRuleAtExecute(struct PortalData *portal, const char *text);
 extern void ResRuleAtFunctionCall(void);
+extern bool ResRuleAtDeferredTriggers(void);
+extern bool ResRuleAtHoldCursor(struct PortalData *portal);
 extern void ResRuleAtPause(const void *resumed_by);
 extern void ResRuleAtStatementEnd(void);
 extern void ResRuleAtStatementError(void);

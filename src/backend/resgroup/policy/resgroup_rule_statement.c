@@ -9,6 +9,8 @@
  * prepared statement or portal.  Anything else begins a new one.
  *
  * Whatever a procedure or function runs is part of the statement that called it.
+ * Any other commit's deferred triggers are a statement, and so is each cursor that
+ * it runs to the end.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -258,6 +260,39 @@ void
 ResRuleAtFunctionCall(void)
 {
 	begin_sql(RESRULE_EXECUTING, NULL, CMDTAG_UNKNOWN, "<FASTPATH>", -1, true);
+}
+
+/* Is this a commit that a client has asked for, as opposed to a procedure? */
+static bool
+commits_for_client(void)
+{
+	return state != STATE_UNDER_WAY && IsCommandInProgress();
+}
+
+/*
+ * A commit can run any amount of the user's code, which must not escape the
+ * rules.  If these two return true they have begun a statement, and the caller
+ * must end it.
+ */
+bool
+ResRuleAtDeferredTriggers(void)
+{
+	if (!commits_for_client())
+		return false;
+	begin_sql(RESRULE_EXECUTING, NULL, CMDTAG_COMMIT, "COMMIT", -1, false);
+	return true;
+}
+
+bool
+ResRuleAtHoldCursor(Portal portal)
+{
+	if (!commits_for_client())
+		return false;
+	begin_sql(RESRULE_EXECUTING, NULL, CMDTAG_DECLARE_CURSOR, portal->sourceText, -1, false);
+	ResRuleAtQueryId(portal->queryDesc->plannedstmt->queryId);
+	if (ResRuleStatementIsSubject)
+		learn_costs(portal, true);
+	return true;
 }
 
 /* As in pg_stat_statements, EXECUTE has the id of what it executes. */

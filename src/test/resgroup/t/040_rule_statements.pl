@@ -40,6 +40,8 @@ $node->safe_psql(
 	END $$});
 is(output_of("CALL commits() /*move='yes'*/; $plain"), 'aaa -', 'a move outlasts the transactions of a procedure');
 
+is(output_of("DECLARE c CURSOR WITH HOLD FOR $moved; FETCH c; $plain"), 'a -', 'a held cursor is moved while its commit runs it');
+
 $node->safe_psql('postgres', "CREATE RESOURCE RULE q WHEN plan_cost > 0 AND tag.move LIKE 'y%' THEN MOVE TO b");
 is(output_of($moved), 'b', 'the first move by name wins');
 $node->safe_psql('postgres', 'ALTER RESOURCE RULE q RENAME TO s');
@@ -49,6 +51,20 @@ $node->safe_psql('postgres', 'DROP RESOURCE RULE s');
 my $session = start_sleeper($node, 'SET edb_resource_group = crawl;' . insert_pages(100) =~ s/;/ \/*move='yes'*\/;/r);
 pass("a move does not lift the limits of the session's own group");
 release($session);
+
+# What a commit runs
+$node->safe_psql(
+	'postgres', q{
+	CREATE TABLE slow ();
+	CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(3600); END';
+	CREATE CONSTRAINT TRIGGER nap AFTER INSERT ON slow INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION nap()});
+only_rule($node, "run_time > '100ms' AND command = 'DECLARE CURSOR' THEN CANCEL");
+like(errors_of($node, sprintf $_, 'DECLARE c CURSOR WITH HOLD FOR SELECT pg_sleep(3600)'), $cancelled, "a held cursor in: $_")
+  for '%s', 'BEGIN; %s; COMMIT';
+only_rule($node, "run_time > '100ms' AND command = 'COMMIT' THEN CANCEL");
+like(errors_of($node, sprintf $_, 'INSERT INTO slow DEFAULT VALUES'), $cancelled, "a deferred trigger in: $_")
+  for '%s', '%s \bind \g', 'BEGIN; %s; COMMIT', "BEGIN; %s; PREPARE TRANSACTION 'x'";
+is(output_of('SELECT count(*) FROM slow'), 0, 'and the transaction is rolled back');
 
 # Time is per statement, even where a message or a transaction is longer.
 only_rule($node, "run_time > '1500ms' THEN CANCEL");
