@@ -50,8 +50,8 @@ extern void ResRuleAtStatementEnd(void);
 extern void ResRuleAtStatementError(void);
 
 /* What counts as a statement in the server's own processes */
-extern void ResRuleAtAutovacuum(const char *schema, const char *table, bool vacuums,
-								bool is_wraparound);
+extern void ResRuleAtAutovacuum(Oid relid, const char *schema, const char *table,
+								bool vacuums, bool is_wraparound);
 extern void ResRuleAtReplicationStep(void);
 extern void ResRuleAtBaseBackup(const char *text);
 

@@ -16,21 +16,44 @@
 
 #include "access/heapam.h"
 #include "access/htup_details.h"
+#include "access/multixact.h"
 #include "access/tableam.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_resource_rule.h"
 #include "catalog/pg_tablespace_d.h"
+#include "commands/vacuum.h"
 #include "postmaster/bgworker.h"
 #include "resgroup_rule_policy.h"
 #include "storage/smgr.h"
 #include "utils/relmapper.h"
+#include "utils/syscache.h"
+
+static bool
+is_past_failsafe(Oid relid)
+{
+	HeapTuple	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	struct VacuumCutoffs cutoffs;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	cutoffs.relfrozenxid = ((Form_pg_class) GETSTRUCT(tuple))->relfrozenxid;
+	cutoffs.relminmxid = ((Form_pg_class) GETSTRUCT(tuple))->relminmxid;
+	ReleaseSysCache(tuple);
+
+	return TransactionIdIsNormal(cutoffs.relfrozenxid) && MultiXactIdIsValid(cutoffs.relminmxid) &&
+		vacuum_xid_failsafe_check(&cutoffs);
+}
 
 /* Nothing may keep a vacuum against wraparound from finishing. */
 void
-ResRuleAtAutovacuum(const char *schema, const char *table, bool vacuums, bool is_wraparound)
+ResRuleAtAutovacuum(Oid relid, const char *schema, const char *table, bool vacuums, bool is_wraparound)
 {
 	static char text[3 * NAMEDATALEN];
 	const char *command = GetCommandTagName(vacuums ? CMDTAG_VACUUM : CMDTAG_ANALYZE);
+
+	/* A memory limit could fail it every time, before it came to leave the group. */
+	if (is_wraparound && is_past_failsafe(relid))
+		return;
 
 	snprintf(text, sizeof(text), "autovacuum: %s %s.%s", command, schema, table);
 	resrule_statement_begin_maintenance(command, text, is_wraparound);

@@ -79,10 +79,17 @@ $node->safe_psql(
 	'postgres', q{
 	ALTER TABLE pages SET (autovacuum_freeze_max_age = 100000);
 	SET synchronous_commit = off;
-	DO $$ BEGIN FOR i IN 1..100001 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$});
+	DO $$ BEGIN FOR i IN 1..110000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$});
 await($node, "age(relfrozenxid) < 100000 FROM pg_class WHERE relname = 'pages'");
 pass('a vacuum against wraparound is not cancelled');
-$node->safe_psql('postgres', 'ALTER SYSTEM RESET autovacuum; SELECT pg_reload_conf(); DROP RESOURCE RULE r');
+
+# With these settings, the catalogs are past the failsafe.
+$node->safe_psql('postgres', 'ALTER SYSTEM RESET autovacuum');
+$node->append_conf('postgresql.conf', "autovacuum_freeze_max_age = 100000\nvacuum_failsafe_age = 0");
+$node->restart;
+await($node, "age(relfrozenxid) < 100000 FROM pg_class WHERE relname = 'pg_proc'");
+is(matches_of($node, 'r'), 0, 'no rule applies to one that begins past its failsafe');
+$node->safe_psql('postgres', 'DROP RESOURCE RULE r');
 
 # Logical replication
 my $subscriber = start_rule_node('subscriber');
