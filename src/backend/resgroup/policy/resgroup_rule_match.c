@@ -28,6 +28,7 @@
 #include "port/pg_bitutils.h"
 #include "postmaster/bgworker.h"
 #include "resgroup_rule_policy.h"
+#include "tcop/tcopprot.h"
 #include "utils/backend_status.h"
 #include "utils/builtins.h"
 #include "utils/injection_point.h"
@@ -263,7 +264,9 @@ log_match(const ResRule *rule)
 	INJECTION_POINT("resrule-log", NULL);
 	ereport(LOG_SERVER_ONLY,
 			errmsg("statement matches resource rule \"%s\"", NameStr(rule->name)),
-			errdetail_amounts(rule));
+			errdetail_amounts(rule),
+			debug_query_string == NULL && MyResRuleStatement.query[0] != '\0' ?
+			errcontext("%s", MyResRuleStatement.query) : 0);
 	RESUME_INTERRUPTS();
 }
 

@@ -73,6 +73,11 @@ await_wait($node, 'autovacuum worker', 'ResourceGroupDirty');
 like($node->safe_psql('postgres', 'SELECT query FROM pg_stat_resource_rules'), qr/^autovacuum: VACUUM \w+\.\w+$/, 'autovacuum is moved');
 
 my $offset = -s $node->logfile;
+$node->safe_psql('postgres', "CREATE RESOURCE RULE l WHEN backend_type = 'autovacuum worker' THEN LOG");
+$node->wait_for_log(qr/matches resource rule "l"\n(?:.*\n){0,3}.*autovacuum: VACUUM \w+\.\w+/, $offset);
+$node->safe_psql('postgres', 'DROP RESOURCE RULE l');
+pass('LOG names its table');
+
 only_rule($node, "backend_type = 'autovacuum worker' THEN CANCEL");
 $node->wait_for_log(qr/$cancelled.*\n.*automatic vacuum of table "postgres.public.pages"/s, $offset);
 $node->safe_psql(
