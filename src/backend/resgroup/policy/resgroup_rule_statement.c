@@ -213,10 +213,12 @@ ResRuleAtBind(CachedPlanSource *source)
 {
 	Node	   *node = source->raw_parse_tree ? source->raw_parse_tree->stmt : NULL;
 
-	if (node == NULL)
+	/* Any statement can be given parameters, whose domains run the user's code. */
+	if (node == NULL && source->num_params == 0)
 		forget();
 	else if (!resume(source, RESRULE_BINDING, source->query_string))
-		begin_sql(RESRULE_BINDING, node, source->commandTag, source->query_string, -1, true);
+		begin_sql(RESRULE_BINDING, source->num_params == 0 ? node : NULL,
+				  source->commandTag, source->query_string, -1, true);
 
 	/* One that is not valid is about to be analyzed again. */
 	if (unlikely(ResRuleStatementIsSubject) && source->is_valid)

@@ -78,7 +78,7 @@ like(errors_of($node, 'DO $$ BEGIN LOOP PERFORM pg_sleep(0.005); COMMIT; END LOO
 # libpq cannot fetch from a portal in batches, or bind two ahead.
 SKIP:
 {
-	skip 'no raw connections', 5 unless $node->raw_connect_works;
+	skip 'no raw connections', 7 unless $node->raw_connect_works;
 	my $socket = $node->raw_connect;
 	my $exchange = sub {
 		my @messages = @_;
@@ -116,6 +116,9 @@ SKIP:
 	my $function = $node->safe_psql('postgres', "SELECT 'pg_backend_pid'::regproc::oid");
 	like($exchange->([ F => pack 'Nnnn', $function, 0, 0, 0 ]), $cancelled, 'a fast-path call is a statement');
 	is($exchange->([ P => "\0SELECT 1\0\0\0" ], $sync), '', 'merely to prepare one is not');
+	like($exchange->([ P => "\0$_\0" . pack 'nN', 1, 25 ], [ B => "\0\0" . pack 'nnNan', 0, 1, 1, 'x', 0 ], $sync),
+		$cancelled, "'$_' is not exempt with parameters")
+	  for 'SHOW role', '';
 	$socket->close;
 }
 
