@@ -1,4 +1,4 @@
-# Random DDL, membership changes, moves, cancels and crashes under pgbench.
+# Random DDL, membership changes, moves, rules, cancels and crashes under pgbench.
 #
 # SLUICE_STRESS_SECONDS sets the length, and SLUICE_TEST_SEED the seed.
 use strict;
@@ -64,6 +64,35 @@ sub limit
 		map { "${_}_rate_limit = " . pick(0, 500, 50_000) } qw(dirty wal read temp));
 }
 
+sub rule { return pick(map { "r$_" } 1 .. 6); }
+
+sub condition
+{
+	return pick(
+		"command = '" . pick(qw(SELECT INSERT UPDATE DO COMMIT)) . "'",
+		"tag.job LIKE 'a%'",
+		'resource_group = ' . pick('bank', group()),
+		'plan_cost > ' . pick(0, 500),
+		'xmin_age > ' . pick(0, 20),
+		(map { "${_}_time > " . pick(0, 2, 30) } qw(cpu run)),
+		map { "${_}_size > " . pick(0, 50, 1000) } qw(read wal temp memory));
+}
+
+# None holds for this script's own sessions, and none ends a client of pgbench.
+sub create_rule
+{
+	my $move = 'MOVE TO ' . pick('bank', group(), group());
+	my ($whom, @verdicts) = @{
+		pick(
+			([ "application_name LIKE 'session%'", $move, $move, 'CANCEL', 'LOG' ]) x 3,
+			([ 'role = teller', $move ]) x 2,
+			[ "backend_type = 'autovacuum worker'", $move, 'CANCEL', 'LOG' ])
+	};
+	my @conditions = map { condition() } 1 .. pick(0, 1, 1, 2);
+	push @conditions, 'query_id = 1' if rand() < 0.05;
+	return 'CREATE OR REPLACE RESOURCE RULE ' . rule() . ' WHEN ' . join(' AND ', $whom, @conditions) . ' THEN ' . pick(@verdicts);
+}
+
 my $others = "FROM pg_stat_activity WHERE application_name LIKE 'session%' AND pid <> pg_backend_pid() ORDER BY random() LIMIT 1";
 my @actions = (
 	sub { 'CREATE RESOURCE GROUP ' . group() . ' WITH (' . limit() . ')' },
@@ -73,6 +102,17 @@ my @actions = (
 	sub { 'ALTER RESOURCE GROUP ' . pick(group(), 'bank') . ' RESET ALL' },
 	sub { 'ALTER RESOURCE GROUP ' . group() . ' RENAME TO ' . group() },
 	sub { 'DROP RESOURCE GROUP ' . group() . ' CASCADE' },
+	(\&create_rule) x 3,
+	sub {
+		pick('DROP RESOURCE RULE IF EXISTS ' . rule(), 'ALTER RESOURCE RULE ' . rule() . ' RENAME TO ' . rule(),
+			'SET ROLE pg_manage_resource_groups; ' . create_rule() . '; RESET ROLE');
+	},
+	sub { pick("CREATE RESOURCE RULE probe WHEN tag.job = 'probe' THEN CANCEL", 'DROP RESOURCE RULE probe') },
+	sub {
+		pick("SELECT count(*) FROM pgbench_accounts /*job='audit'*/ \\bind \\g\n",
+			'DECLARE c CURSOR WITH HOLD FOR SELECT aid FROM pgbench_accounts LIMIT 20000; CLOSE ALL',
+			'DO $$ BEGIN FOR i IN 1 .. 5 LOOP PERFORM pg_sleep(0.01); COMMIT; END LOOP; END $$');
+	},
 	sub { 'ALTER ROLE drifter SET edb_resource_group = ' . group() },
 	(sub { pick('SET', 'SET LOCAL') . ' edb_resource_group = ' . pick(group(), group(), 'bank', "''") }) x 3,
 	(sub { pick('BEGIN', 'COMMIT', 'COMMIT', 'ROLLBACK', 'SAVEPOINT s', 'ROLLBACK TO s') }) x 4,
@@ -83,7 +123,7 @@ my @actions = (
 	sub { insert_pages(1 + int rand 30) },
 	sub { 'SELECT sum(abalance) FROM pgbench_accounts WHERE aid < 20000' },
 	sub { pick('SELECT count(*) FROM pgbench_accounts', 'TABLE pg_stat_resource_groups', 'TABLE edb_all_resource_groups',
-			'TABLE pg_stat_resource_group_tenants', 'TABLE pg_stat_resource_group_activity') },
+			'TABLE pg_stat_resource_group_tenants', 'TABLE pg_stat_resource_group_activity', 'TABLE pg_stat_resource_rules') },
 	sub { 'UPDATE pgbench_tellers SET filler = tid WHERE tid = ' . (1 + int rand 10) },
 	sub { pick('SELECT pg_advisory_lock(1)', ('SELECT pg_advisory_unlock_all()') x 3) },
 	sub { pick('TRUNCATE pages', 'VACUUM FULL pages', 'VACUUM pgbench_branches', 'DISCARD TEMP') },
@@ -95,6 +135,7 @@ sub start_meddler
 		"options='-cstatement_timeout=300'");
 }
 
+my $matches = 0;
 my $deadline = time + $seconds;
 for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 {
@@ -128,7 +169,16 @@ for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 
 	# Nobody is ended by force from here on, so a hang shows as a timeout.
 	finish($_) for @meddlers;
-	$node->safe_psql('postgres', 'ALTER RESOURCE GROUP bank RESET ALL');
+	await($node, "NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'session%')");
+	is( ($node->psql('postgres', "SELECT 1 /*job='probe'*/"))[2] =~ /resource rule "probe"/ ? 1 : 0,
+		$node->safe_psql('postgres', "SELECT count(*) FROM pg_resource_rules WHERE rule_name = 'probe'"),
+		"epoch $epoch: the rules in force agree with the catalog");
+	$matches += $node->safe_psql('postgres',
+		"SELECT coalesce(sum(matches), 0) FROM pg_stat_resource_rules WHERE rule_name <> 'probe'");
+	$node->safe_psql(
+		'postgres', q{
+		SELECT format('DROP RESOURCE RULE %I', rule_name) FROM pg_resource_rules \gexec
+		ALTER RESOURCE GROUP bank RESET ALL});
 	await($node,
 		"NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid())");
 	$bank->finish;
@@ -154,6 +204,7 @@ for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 }
 
 cmp_ok($node->safe_psql('postgres', 'SELECT count(*) FROM pgbench_history'), '>', 0, 'pgbench got work done');
+cmp_ok($matches, '>', 0, 'rules matched');
 $node->command_ok([qw(pg_amcheck --heapallindexed postgres)], 'pg_amcheck');
 
 done_testing();
