@@ -364,7 +364,7 @@ sub backlog
 sub replay
 {
 	my ($rounds) = @_;
-	my $count = 24_000;
+	my $count = 160_000;
 
 	return with_servers(
 		{ wal_keep_size => '4GB', full_page_writes => 'off' },
