@@ -35,6 +35,12 @@ jobs:
           dpkg-deb --extract postgresql-18-citus-*.deb /opt/citus
           apt-get -qq install --no-install-recommends libcurl4
           echo SLUICE_CITUS=/opt/citus >>"$GITHUB_ENV"
+      - uses: actions/setup-go@v5
+        with:
+          go-version: '1.26'
+          cache: false
+      - name: Build sql_exporter, without which its test is skipped
+        run: GOBIN=/usr/local/bin go install github.com/burningalchemist/sql_exporter/cmd/sql_exporter@v0.0.0-20260928100718-e19ac2aef3d7
       - run: .ci/run
       - if: failure()
         uses: actions/upload-artifact@v4
