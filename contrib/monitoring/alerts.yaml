@@ -44,14 +44,16 @@ groups:
         annotations:
           summary: 'Nearly edb_max_resource_groups groups have members; beyond that, joining a group fails.'
 
+      # A writer that stands down also leaves the writes to others, and rightly.
       - alert: SluiceBackgroundWriterIsBehind
         expr: |
           rate(sluice_cleaner_dirty_victims_total[5m]) > 100
           and rate(sluice_cleaner_dirty_victims_total[5m]) > rate(sluice_cleaner_pages_written_total[5m])
+          and rate(sluice_cleaner_capped_total[5m]) > 0
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: 'Queries write more dirty victims than the background writer does.'
+          summary: 'bgwriter_lru_maxpages leaves most dirty victims to queries.'
 
       - alert: SluiceMetricsAreMissing
         expr: up{job="sluice"} unless on (job, instance) sluice_groups

@@ -60,8 +60,8 @@ queries:
 
   - query_name: cleaner
     query: |
-      SELECT allocation_rate, reserve, reserve_target, wakeups, dirty_victims, pages_written
-      FROM pg_stat_buffer_cleaner
+      SELECT allocation_rate, reserve, reserve_target, wakeups, dirty_victims, pages_written, maxwritten_clean
+      FROM pg_stat_buffer_cleaner, pg_stat_bgwriter
 
 metrics:
   - metric_name: sluice_group_limit_value
@@ -209,4 +209,9 @@ metrics:
     type: counter
     help: Pages that the background writer wrote.
     values: [pages_written]
+    query_ref: cleaner
+  - metric_name: sluice_cleaner_capped_total
+    type: counter
+    help: Times that bgwriter_lru_maxpages stopped the background writer.
+    values: [maxwritten_clean]
     query_ref: cleaner

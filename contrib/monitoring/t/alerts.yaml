@@ -84,7 +84,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: 'Nearly edb_max_resource_groups groups have members; beyond that, joining a group fails.'}
 
-  - name: a writer that is behind, but not one that is busy or nearly idle
+  - name: a writer that is behind, but not one that is busy, nearly idle or standing down
     interval: 1m
     input_series:
       - {series: 'sluice_cleaner_dirty_victims_total{instance="behind"}', values: 0+60000x25}
@@ -93,12 +93,18 @@ tests:
       - {series: 'sluice_cleaner_pages_written_total{instance="busy"}', values: 0+6000000x25}
       - {series: 'sluice_cleaner_dirty_victims_total{instance="idle"}', values: 0+60x25}
       - {series: 'sluice_cleaner_pages_written_total{instance="idle"}', values: 0x25}
+      - {series: 'sluice_cleaner_dirty_victims_total{instance="standing down"}', values: 0+60000x25}
+      - {series: 'sluice_cleaner_pages_written_total{instance="standing down"}', values: 0+6000x25}
+      - {series: 'sluice_cleaner_capped_total{instance="behind"}', values: 0+300x25}
+      - {series: 'sluice_cleaner_capped_total{instance="busy"}', values: 0+300x25}
+      - {series: 'sluice_cleaner_capped_total{instance="idle"}', values: 0+300x25}
+      - {series: 'sluice_cleaner_capped_total{instance="standing down"}', values: 0x25}
     alert_rule_test:
       - eval_time: 22m
         alertname: SluiceBackgroundWriterIsBehind
         exp_alerts:
           - exp_labels: {severity: info, instance: behind}
-            exp_annotations: {summary: Queries write more dirty victims than the background writer does.}
+            exp_annotations: {summary: bgwriter_lru_maxpages leaves most dirty victims to queries.}
 
   - name: the exporter itself
     interval: 1m
