@@ -24,7 +24,8 @@
 
 #if PY_VERSION_HEX >= 0x030A0000
 
-#define NUDGE_SIGNAL SIGRTMAX
+/* Valgrind keeps the last one for itself. */
+#define NUDGE_SIGNAL (SIGRTMAX - 1)
 
 /* In the stable ABI, but later than the version that plpython.h asks for */
 PyAPI_FUNC(int) PyErr_SetInterruptEx(int signum);
