@@ -10,7 +10,8 @@
  * An interrupt can raise an error, as for a cancel, which must neither jump
  * through the interpreter nor be lost to code that catches every exception.
  * So we keep it, have the language raise an exception of its own, and throw
- * the error once the interpreter has returned.
+ * the error once the interpreter has returned.  Code that catches the exception
+ * stays under its limits, and gets another at each interrupt.
  *
  * Copyright (c) 2027, Sluice contributors
  *
@@ -23,12 +24,17 @@
 #include "miscadmin.h"
 #include "resgroup/resgroup_interpreter.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+/* Code has this long to clean up after an error.  Then every step of it fails. */
+#define CLEANUP_MS 1000
 
 /* Read by signal handlers */
 static ResGroupInterpreter *volatile interpreters = NULL;
 
 static MemoryContext kept_error_context = NULL;
 static ErrorData *kept_error = NULL;
+static TimestampTz kept_at;
 
 /* To be called once for each language, with storage that lasts. */
 void
@@ -55,6 +61,14 @@ serve_and_keep_error(void)
 {
 	MemoryContext caller_context = CurrentMemoryContext;
 
+	/*
+	 * An error in an earlier interrupt leaves our requests standing and the
+	 * timer off.  An abort would retry them, but a language can catch an
+	 * error without one, as from its function that sends a notice.
+	 */
+	if (INTERRUPTS_CAN_BE_PROCESSED())
+		InterruptPending = true;
+
 	PG_TRY();
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -66,9 +80,13 @@ serve_and_keep_error(void)
 			MemoryContextReset(kept_error_context);
 			MemoryContextSwitchTo(kept_error_context);
 			kept_error = CopyErrorData();
+			kept_at = GetCurrentTimestamp();
 		}
 		MemoryContextSwitchTo(caller_context);
 		FlushErrorState();
+
+		/* Come back for the requests that this error has left standing. */
+		InterruptPending = true;
 	}
 	PG_END_TRY();
 }
@@ -82,14 +100,18 @@ const char *
 ResGroupServeInterpreter(void)
 {
 	/* A destructor can run while another error is on its way up. */
-	if (CurrentMemoryContext != ErrorContext)
+	if (!ErrorIsBeingHandled())
 		serve_and_keep_error();
 
 	/* The timer is armed again only by an interrupt that has been served. */
 	if (InterruptPending)
 		ResGroupNudgeInterpreters();
 
-	return kept_error != NULL ? kept_error->message : NULL;
+	if (kept_error == NULL)
+		return NULL;
+	if (TimestampDifferenceExceeds(kept_at, GetCurrentTimestamp(), CLEANUP_MS))
+		ResGroupNudgeInterpreters();
+	return kept_error->message;
 }
 
 /*

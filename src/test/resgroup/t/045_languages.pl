@@ -46,13 +46,19 @@ my %endless = (
 	'a Python generator' => 'SELECT endless_rows()',
 	'a Python pattern' => q{DO LANGUAGE plpython3u 'import re; re.match("(a*)*$", "a" * 60 + "endless")'});
 
-for my $load (sort keys %endless)
+sub is_held
 {
-	my $session = start_member($endless{$load});
+	my ($session, $load) = @_;
 	my $pid = pid_of($session);
 	my $used;
 	my $elapsed = seconds(sub { $used = -process_cpu_seconds($pid); sleep 1; $used += process_cpu_seconds($pid) });
-	cmp_ok($used, '<=', $LIMIT * $elapsed + 0.05, "$load is held to the limit");
+	return cmp_ok($used, '<=', $LIMIT * $elapsed + 0.05, "$load is held to the limit");
+}
+
+for my $load (sort keys %endless)
+{
+	my $session = start_member($endless{$load});
+	is_held($session, $load);
 
 	signal_session($session, 'cancel');
 	like(finish($session), qr/\A.*ERROR:  57014\n\z/, 'and can be cancelled');
@@ -84,6 +90,25 @@ for my $language (sort keys %stubborn)
 	$session = start_member("SELECT endless_$language()");
 	signal_session($session, 'terminate');
 	like(finish($session), qr/FATAL:  57P01/, "$language can be terminated");
+}
+
+# A sort block has no eval to die to, so this goes on after a cancel, with no abort.
+{
+	my $session = start_member(q{DO LANGUAGE plperl 'my @sorted = sort { 1 while "endless" } 1, 2'});
+	signal_session($session, 'cancel');
+	is_held($session, 'code that outlives a cancel');
+	signal_session($session, 'terminate');
+	like(finish($session), qr/FATAL:  57P01/, 'and can be terminated');
+}
+
+my %retrying = (
+	plperl => 'eval { 1 while "endless" } while 1',
+	plpython3u => "while True:\n  try:\n    while \"endless\": pass\n  except BaseException:\n    pass");
+for my $language (sort keys %retrying)
+{
+	my $session = start_member("DO LANGUAGE $language '$retrying{$language}'");
+	signal_session($session, 'cancel');
+	like(finish($session), qr/\A.*ERROR:  57014\n\z/, "a cancel ends $language code that retries after every exception");
 }
 
 # PL/Perl itself runs this code, to convert the result.
