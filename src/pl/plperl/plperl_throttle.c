@@ -16,12 +16,16 @@
 
 #include "miscadmin.h"
 #include "plperl_throttle.h"
+#include "resgroup/resgroup_timer.h"
 
 /* A session has an interpreter for each role, and one for untrusted code. */
 static PerlInterpreter *volatile active_interp = NULL;
 
 /* Perl's own signals share the hook, and must not serve a non-member's cancel. */
 static volatile sig_atomic_t nudged = false;
+
+static Perl_ppaddr_t original_sleep;
+static Perl_ppaddr_t original_select;
 
 static void
 nudge_perl(void)
@@ -73,6 +77,27 @@ signal_hook(pTHX)
 
 	if (is_ours && nudged)
 		nudge_perl();
+}
+
+/* Perl does not resume a sleep or a select that a tick has cut short. */
+static OP  *
+wait_quietly(pTHX)
+{
+	if (PERL_GET_CONTEXT == active_interp)
+		ResGroupQuietTimer();
+	return PL_op->op_type == OP_SLEEP ? original_sleep(aTHX) : original_select(aTHX);
+}
+
+/* Called before any Perl code is compiled. */
+void
+plperl_throttle_init(void)
+{
+	/* An error in plperl.on_init has the library initialized again. */
+	if (original_sleep != NULL)
+		return;
+	original_sleep = PL_ppaddr[OP_SLEEP];
+	original_select = PL_ppaddr[OP_SSELECT];
+	PL_ppaddr[OP_SLEEP] = PL_ppaddr[OP_SSELECT] = wait_quietly;
 }
 
 /* Called when a fully initialized interpreter becomes the current one. */

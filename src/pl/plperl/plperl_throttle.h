@@ -15,6 +15,7 @@
 #include "plperl.h"
 #include "resgroup/resgroup_interpreter.h"
 
+extern void plperl_throttle_init(void);
 extern void plperl_throttle_activate(PerlInterpreter *interp);
 
 #endif							/* PLPERL_THROTTLE_H */

@@ -21,11 +21,15 @@
 #include "plpy_elog.h"
 #include "plpy_throttle.h"
 #include "plpython.h"
+#include "resgroup/resgroup_timer.h"
 
 #if PY_VERSION_HEX >= 0x030A0000
 
 /* Valgrind keeps the last one for itself. */
 #define NUDGE_SIGNAL (SIGRTMAX - 1)
+
+/* About the most ticks that interrupt one blocking call */
+#define CALLS_PER_QUIET 16
 
 /* In the stable ABI, but later than the version that plpython.h asks for */
 PyAPI_FUNC(int) PyErr_SetInterruptEx(int signum);
@@ -41,6 +45,8 @@ nudge_python(void)
 static PyObject *
 signal_handler(PyObject *self, PyObject *args)
 {
+	static unsigned calls = 0;
+
 	/* Outside a call, as in the validator, nobody would throw a kept error. */
 	if (*current_call == NULL)
 		nudge_python();
@@ -50,6 +56,14 @@ signal_handler(PyObject *self, PyObject *args)
 		PyErr_SetNone(PyExc_KeyboardInterrupt);
 		return NULL;
 	}
+
+	/*
+	 * Python calls us when a tick interrupts a blocking call, which it then
+	 * resumes, and so the ticks would never cease.  Now and then we leave the
+	 * timer off.  Code that is running comes back at once to arm it.
+	 */
+	if (++calls % CALLS_PER_QUIET == 0)
+		ResGroupQuietTimer();
 	Py_RETURN_NONE;
 }
 

@@ -21,6 +21,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "miscadmin.h"
 #include "resgroup/resgroup_interpreter.h"
 #include "utils/memutils.h"
@@ -99,6 +101,10 @@ serve_and_keep_error(void)
 const char *
 ResGroupServeInterpreter(void)
 {
+	/* The child of a fork() must not act for the backend. */
+	if (getpid() != MyProcPid)
+		return NULL;
+
 	/* A destructor can run while another error is on its way up. */
 	if (!ErrorIsBeingHandled())
 		serve_and_keep_error();

@@ -111,6 +111,44 @@ for my $language (sort keys %retrying)
 	like(finish($session), qr/\A.*ERROR:  57014\n\z/, "a cancel ends $language code that retries after every exception");
 }
 
+# A background member's timer runs on the wall clock.
+$node->safe_psql('postgres', 'CREATE RESOURCE GROUP idle WITH (priority = background)');
+my %sleeps = (plperlu => 'sleep 1', plperl => 'select undef, undef, undef, 0.5 for 1, 2');
+for my $language (sort keys %sleeps)
+{
+	takes_at_least(1,
+		sub { $node->safe_psql('postgres', "SET edb_resource_group = idle; DO LANGUAGE $language '$sleeps{$language}'") },
+		"ticks do not cut short a sleep in $language");
+}
+
+$node->safe_psql(
+	'postgres', q{
+	CREATE FUNCTION wakeups() RETURNS integer LANGUAGE plpython3u AS $$
+import resource, select
+slept = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+before = slept()
+select.select([], [], [], 1)
+return slept() - before$$});
+cmp_ok($node->safe_psql('postgres', 'SET edb_resource_group = idle; SELECT wakeups()'),
+	'<', 100, 'ticks cease while Python is blocked');
+
+# The child has a copy of the backend's state, and its shared memory.
+is( $node->safe_psql(
+		'postgres', q{
+		SET edb_resource_group = idle;
+		CREATE FUNCTION child_status() RETURNS integer LANGUAGE plperlu AS $f$
+			require POSIX;
+			my $pid = fork // die;
+			if ($pid == 0)
+			{
+				POSIX::_exit(eval { sleep 0 for 1 .. 10; 7 } // 1);
+			}
+			waitpid $pid, 0;
+			return $? >> 8$f$;
+		SELECT child_status()}),
+	7,
+	'a forked child can sleep');
+
 # PL/Perl itself runs this code, to convert the result.
 $node->safe_psql(
 	'postgres', q{
