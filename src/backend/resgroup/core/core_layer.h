@@ -270,7 +270,8 @@ extern double resgroup_headroom_allowance(const ResGroupHeadroom *headroom,
 										  const ResGroupMachine *machine);
 
 /* resgroup_interrupt.c */
-#define RESGROUP_TICK_SIGNAL SIGVTALRM	/* which upstream does not use */
+/* Not SIGVTALRM, which code in Perl or Python may borrow and leave fatal */
+#define RESGROUP_TICK_SIGNAL (SIGRTMIN + 5)
 
 typedef enum ResGroupRequest
 {

@@ -74,6 +74,23 @@ for my $call (qw(endless_perl endless_rows))
 	like(finish($session), qr/canceling statement/, "a move reaches $call() in no group");
 }
 
+for my $call (qw(endless_perl endless_rows))
+{
+	my $rule = "CREATE RESOURCE RULE r WHEN tag.job = 'endless' AND cpu_time > '100ms' THEN";
+	my $query = "SELECT $call() /*job='endless'*/";
+
+	my $session = spawn($node, $query);
+	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE query ^@ 'SELECT $call()' AND now() - query_start > '0.3s')");
+	$node->safe_psql('postgres', "$rule MOVE TO g");
+	await_event($session, 'ResourceGroupCpu');
+	signal_session($session, 'cancel');
+	like(finish($session), qr/canceling statement/, "a new rule reaches $call() in no group");
+
+	$node->safe_psql('postgres', "DROP RESOURCE RULE r; $rule CANCEL");
+	like(finish(spawn($node, $query)), qr/canceling statement due to resource rule "r"/, 'and so does a threshold');
+	$node->safe_psql('postgres', 'DROP RESOURCE RULE r');
+}
+
 # Each of these goes on after the exception, and returns as if all were well.
 my %stubborn = (
 	plperl => 'eval { 1 while "endless" }; return 1',
@@ -171,6 +188,14 @@ is( $node->safe_psql(
 		SELECT own_signals()}),
 	5,
 	"Perl's own signal handlers still run");
+
+is( $node->safe_psql(
+		'postgres', q{
+		SET edb_resource_group = g;
+		DO LANGUAGE plperl '{ local $SIG{VTALRM} = sub { } } 1 for 1 .. 200000';
+		SELECT count(*) FROM generate_series(1, 100000)}),
+	100000,
+	"Perl may use the signal of the kernel's virtual timer");
 
 # The compiler cannot stop, so its time is repaid.
 my $member = $node->background_psql('postgres');
