@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #include "miscadmin.h"
+#include "resgroup/resgroup.h"
 #include "resgroup/resgroup_interpreter.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"

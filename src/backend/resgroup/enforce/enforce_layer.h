@@ -30,7 +30,7 @@ typedef struct ResGroupHoldings
 {
 	/* for each link of our chain */
 	int64		bytes[RESGROUP_MAX_LINKS];
-	int64		idle_bytes[RESGROUP_MAX_LINKS]; /* of those that await a client */
+	int64		idle_bytes[RESGROUP_MAX_LINKS]; /* of idle sessions */
 	int			other_users[RESGROUP_MAX_LINKS];	/* that are at work */
 } ResGroupHoldings;
 
@@ -125,6 +125,7 @@ extern PGDLLIMPORT bool ResGroupInBaseBackup;
 
 extern bool resgroup_safepoint_may_fail(void);
 extern bool resgroup_safepoint_reached(void);
+extern bool resgroup_safepoint_may_wait(void);
 extern bool resgroup_safepoint_in_command(void);
 extern void resgroup_safepoint_assert(void);
 
@@ -156,7 +157,6 @@ extern void resgroup_tabs_end_xact(void);
 
 /* resgroup_throttle.c */
 extern void resgroup_throttle_switch(const ResGroupChain *chain);
-extern bool resgroup_throttle_may_wait(void);
 extern void resgroup_throttle_serve(void);
 extern void resgroup_throttle_pay(void);
 extern void resgroup_throttle_start_statement(bool refresh);

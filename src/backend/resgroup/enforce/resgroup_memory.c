@@ -252,7 +252,7 @@ enforce_in_interrupt(void)
 		case MAY_GO_ON:
 			return true;
 		case MUST_WAIT:
-			if (!resgroup_throttle_may_wait())
+			if (!resgroup_safepoint_may_wait())
 				return false;
 			waiting_since_ns = looked_ns;
 			resgroup_wait(remaining_ns);

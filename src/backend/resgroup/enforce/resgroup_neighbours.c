@@ -93,7 +93,10 @@ gather_news(ResGroupDiskNews *news, int64 now_ns)
 {
 	const ResGroupDisk *disk = &ResGroupNeighbourCtl->disk;
 
-	/* First, so that a wait that ends just now is seen in one way or the other */
+	/*
+	 * First, so that a wait that ends just now is seen in one way or the
+	 * other
+	 */
 	news->is_anyone_stuck = disk->mode != RESGROUP_DISK_FREE && now_ns - disk->heard_ns > STUCK_NS &&
 		is_anyone_stuck(now_ns);
 

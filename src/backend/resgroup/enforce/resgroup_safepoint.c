@@ -16,7 +16,9 @@
 #include "catalog/pg_class_d.h"
 #include "catalog/pg_database_d.h"
 #include "enforce_layer.h"
+#include "replication/logicalworker.h"
 #include "storage/ipc.h"
+#include "utils/snapmgr.h"
 
 /*
  * Locks that others take in passing and expect to get at once.  Only a lock
@@ -107,6 +109,27 @@ resgroup_safepoint_reached(void)
 		nbrief_locks == 0 &&
 		MyProc->delayChkptFlags == 0 &&
 		GetAwaitedLock() == NULL;
+}
+
+/* May this process be made to sleep or to queue, here and now? */
+bool
+resgroup_safepoint_may_wait(void)
+{
+	switch (MyResGroupPhase)
+	{
+		case RESGROUP_PHASE_WORKING:
+			return resgroup_safepoint_reached();
+		case RESGROUP_PHASE_BETWEEN:
+		case RESGROUP_PHASE_LIGHT:
+			return (ActiveSnapshotSet() || IsLogicalWorker() || ResGroupInBaseBackup) &&
+				resgroup_safepoint_reached();
+		case RESGROUP_PHASE_CONTROL:
+		case RESGROUP_PHASE_COMMITTING:
+		case RESGROUP_PHASE_COMMITTING_WITHIN:
+		case RESGROUP_PHASE_WAITING:
+			return false;
+	}
+	pg_unreachable();
 }
 
 /* Check the rules against the lock manager's records, not against ours. */

@@ -15,9 +15,7 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "replication/logicalworker.h"
 #include "steering.h"
-#include "utils/snapmgr.h"
 
 /* Far more than BEGIN, COMMIT or SET takes */
 #define MAX_LIGHT_CPU_US 2000
@@ -60,27 +58,6 @@ resgroup_throttle_switch(const ResGroupChain *chain)
 	MyResGroupProc->may_block_others = true;
 	resgroup_meter_open(now_ns);
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
-}
-
-/* May this process be made to sleep or to queue, here and now? */
-bool
-resgroup_throttle_may_wait(void)
-{
-	switch (MyResGroupPhase)
-	{
-		case RESGROUP_PHASE_WORKING:
-			return resgroup_safepoint_reached();
-		case RESGROUP_PHASE_BETWEEN:
-		case RESGROUP_PHASE_LIGHT:
-			return (ActiveSnapshotSet() || IsLogicalWorker() || ResGroupInBaseBackup) &&
-				resgroup_safepoint_reached();
-		case RESGROUP_PHASE_CONTROL:
-		case RESGROUP_PHASE_COMMITTING:
-		case RESGROUP_PHASE_COMMITTING_WITHIN:
-		case RESGROUP_PHASE_WAITING:
-			return false;
-	}
-	pg_unreachable();
 }
 
 /* Once there is no debt to wait for, we may still need a lane. */
@@ -169,7 +146,7 @@ resgroup_throttle_serve(void)
 		resgroup_wait_watch_workers();
 	}
 
-	if (ResGroupRequests[RESGROUP_REQUEST_SLEEP] && resgroup_throttle_may_wait())
+	if (ResGroupRequests[RESGROUP_REQUEST_SLEEP] && resgroup_safepoint_may_wait())
 		resgroup_throttle_pay();
 
 	if (resgroup_safepoint_in_command() && resgroup_interrupt_take(RESGROUP_REQUEST_TIMER))

@@ -51,7 +51,10 @@ ResRuleAtAutovacuum(Oid relid, const char *schema, const char *table, bool vacuu
 	static char text[3 * NAMEDATALEN];
 	const char *command = GetCommandTagName(vacuums ? CMDTAG_VACUUM : CMDTAG_ANALYZE);
 
-	/* A memory limit could fail it every time, before it came to leave the group. */
+	/*
+	 * A memory limit could fail it every time, before it came to leave the
+	 * group.
+	 */
 	if (is_wraparound && is_past_failsafe(relid))
 		return;
 

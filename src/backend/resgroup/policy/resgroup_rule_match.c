@@ -259,7 +259,10 @@ errdetail_amounts(const ResRule *rule)
 static void
 log_match(const ResRule *rule)
 {
-	/* ereport() serves interrupts, and ours may free the set under our caller. */
+	/*
+	 * ereport() serves interrupts, and ours may free the set under our
+	 * caller.
+	 */
 	HOLD_INTERRUPTS();
 	INJECTION_POINT("resrule-log", NULL);
 	ereport(LOG_SERVER_ONLY,

@@ -213,7 +213,10 @@ ResRuleAtBind(CachedPlanSource *source)
 {
 	Node	   *node = source->raw_parse_tree ? source->raw_parse_tree->stmt : NULL;
 
-	/* Any statement can be given parameters, whose domains run the user's code. */
+	/*
+	 * Any statement can be given parameters, whose domains run the user's
+	 * code.
+	 */
 	if (node == NULL && source->num_params == 0)
 		forget();
 	else if (!resume(source, RESRULE_BINDING, source->query_string))

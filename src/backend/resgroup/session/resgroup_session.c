@@ -116,7 +116,7 @@ ProcessResGroupInterrupt(void)
 	if (MyResGroupPhase != RESGROUP_PHASE_WAITING)
 	{
 		resgroup_throttle_serve();
-		if (ResGroupRequests[RESGROUP_REQUEST_PLACE] && resgroup_throttle_may_wait())
+		if (ResGroupRequests[RESGROUP_REQUEST_PLACE] && resgroup_safepoint_may_wait())
 		{
 			resgroup_interrupt_take(RESGROUP_REQUEST_PLACE);
 			if (needs_place())
