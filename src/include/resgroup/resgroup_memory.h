@@ -24,6 +24,9 @@ extern PGDLLIMPORT int64 ResGroupMemoryLow;
 
 extern PGDLLIMPORT bool ResGroupMemoryLimited;
 
+/* The planner is asking the executor's sizing functions, which cannot fail. */
+extern PGDLLIMPORT bool ResGroupIsCosting;
+
 /* out-of-line parts of the functions below */
 extern void resgroup_memory_grew(MemoryContext context, int64 size, int flags);
 extern void resgroup_memory_shrank(void);

@@ -83,6 +83,7 @@ int64		ResGroupMemoryHeld = 0;
 int64		ResGroupMemoryHigh = PG_INT64_MAX;
 int64		ResGroupMemoryLow = PG_INT64_MIN;
 bool		ResGroupMemoryLimited = false;
+bool		ResGroupIsCosting = false;
 
 static int64 least_limit;
 static int64 shown = 0;
@@ -397,6 +398,8 @@ resgroup_memory_fit(Size budget, Size used)
 Size
 resgroup_memory_budget(Size budget)
 {
+	if (ResGroupIsCosting)
+		return ResGroupCapBudget(budget);
 	if (resgroup_now_ns() - looked_ns > BUDGET_AGE_NS)
 		look_at_group();
 	return resgroup_memory_fit(budget, 0);

@@ -118,9 +118,15 @@ $idle->query_safe("SELECT hold(15, 'SELECT')");
 await($node, "used < 3000 FROM pg_stat_resource_groups WHERE group_name = 'g' AND resource = 'memory'");
 pass('an idle session holds nothing of its last statement');
 
+my $explain_hashes = q{SET enable_mergejoin = off; EXPLAIN SELECT t FROM wide WHERE i < 10000 GROUP BY t;
+	EXPLAIN SELECT FROM wide a JOIN wide b USING (t) WHERE b.i < 10000};
+my ($quiet_plans) = run($explain_hashes);
+like($quiet_plans, qr/HashAggregate.*Hash Join/s, 'the planner chooses hash tables that fit');
+
 # Idle sessions hold more than the whole limit.
 $idle->query_safe(q{CREATE FUNCTION pg_temp.big() RETURNS text IMMUTABLE LANGUAGE sql RETURN repeat('x', 1000000)});
 $idle->query_safe("PREPARE p$_ AS SELECT octet_length(pg_temp.big() || random()); EXECUTE p$_") for 1 .. 12;
+is((run($explain_hashes))[0], $quiet_plans, 'at the same cost when others hold half of the limit');
 my $not_in = 'EXPLAIN (COSTS OFF) SELECT FROM wide WHERE i NOT IN (SELECT generate_series(1, 20000))';
 $node->safe_psql('postgres', "ALTER RESOURCE GROUP g SET memory_limit = '10MB'");
 is((run("SELECT hold(3, 'SELECT')"))[0], "\n", 'idle sessions leave room for a modest statement');
