@@ -30,6 +30,7 @@ extern PGDLLIMPORT bool ResGroupIsCosting;
 /* out-of-line parts of the functions below */
 extern void resgroup_memory_grew(MemoryContext context, int64 size, int flags);
 extern void resgroup_memory_shrank(void);
+extern void resgroup_memory_admit(void);
 extern Size resgroup_memory_ceiling(void);
 extern Size resgroup_memory_budget(Size budget);
 extern Size resgroup_memory_fit(Size budget, Size used);
@@ -76,6 +77,14 @@ ResGroupRealloc(MemoryContext context, void *block, Size old_size, Size size, in
 	block = realloc(block, size);
 	ResGroupGiveMemory(block == NULL ? Max(growth, 0) : Max(-growth, 0));
 	return block;
+}
+
+/* Call this where an error is safe, before work whose memory may outlast the statement. */
+static inline void
+ResGroupBeforeKeepingMemory(void)
+{
+	if (unlikely(ResGroupMemoryLimited))
+		resgroup_memory_admit();
 }
 
 /* The most that ResGroupBudget() gives.  A plan must not depend on the moment. */

@@ -32,6 +32,7 @@
 #include "storage/bufmgr.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
 #define RESGROUP_FREE_MEMORY (2 * 1024 * 1024)
@@ -93,6 +94,9 @@ static bool must_check = false;
 static int64 held_at_check = 0;
 static int64 waiting_since_ns;
 
+/* Unlike held_at_check, this is not renewed by a failure or by a statement's end. */
+static int64 held_when_allowed = 0;
+
 /* As of the last look at the group */
 static int64 looked_ns;
 static ResGroupHoldings holdings;
@@ -123,6 +127,7 @@ show(void)
 	int64		excess = ResGroupMemoryHeld - RESGROUP_FREE_MEMORY;
 
 	held_at_check = Min(held_at_check, ResGroupMemoryHeld);
+	held_when_allowed = Min(held_when_allowed, ResGroupMemoryHeld);
 	shown = is_member && excess > 0 ? excess + step() : 0;
 	pg_atomic_write_u64(&MyResGroupProc->memory, shown);
 	ResGroupMemoryHigh = is_member ? RESGROUP_FREE_MEMORY + shown : PG_INT64_MAX;
@@ -271,6 +276,13 @@ may_fail(void)
 }
 
 static bool
+may_fail_when_aborted(void)
+{
+	return IsAbortedTransactionBlockState() && resgroup_safepoint_in_command() &&
+		INTERRUPTS_CAN_BE_PROCESSED() && !ErrorIsBeingHandled();
+}
+
+static bool
 is_within(MemoryContext context, MemoryContext ancestor)
 {
 	while (context != NULL && context != ancestor)
@@ -288,10 +300,7 @@ may_fail_to_allocate(MemoryContext context)
 		return false;
 
 	/* A failed transaction still parses whatever it is sent. */
-	if (IsAbortedTransactionBlockState())
-		return is_within(context, MessageContext) && resgroup_safepoint_in_command() &&
-			INTERRUPTS_CAN_BE_PROCESSED() && !ErrorIsBeingHandled();
-	return may_fail();
+	return may_fail() || (may_fail_when_aborted() && is_within(context, MessageContext));
 }
 
 void
@@ -306,6 +315,21 @@ resgroup_memory_grew(MemoryContext context, int64 size, int flags)
 	else
 		resgroup_memory_recheck();
 	errno = save_errno;
+}
+
+/*
+ * A small statement can end before its check is served, and even one that fails may
+ * leave something behind.  So refuse more once such remains have added up.
+ */
+void
+resgroup_memory_admit(void)
+{
+	if (ResGroupMemoryHeld - held_when_allowed <= URGENT_GROWTH || shown == 0 ||
+		!(may_fail() || may_fail_when_aborted()))
+		return;
+	if (judge() == MUST_FAIL)
+		fail(0);
+	held_when_allowed = ResGroupMemoryHeld;
 }
 
 /* The block has yet to be freed, so leave it to the interrupt. */
@@ -342,6 +366,9 @@ resgroup_memory_serve(void)
 	int64		shown_before = shown;
 	bool		was_due = must_check;
 
+	/* The statement may yet prove to be ROLLBACK, or one that frees memory. */
+	bool		is_unknown = MyResGroupPhase == RESGROUP_PHASE_LIGHT && !ActiveSnapshotSet();
+
 	show();
 #ifdef __GLIBC__
 	/* What others may now use must really go back to the kernel. */
@@ -352,7 +379,7 @@ resgroup_memory_serve(void)
 	/* A leader that holds nothing itself may have workers that do. */
 	must_check = false;
 	if (was_due && (shown > 0 || IsInParallelMode()) && resgroup_safepoint_in_command() &&
-		IsTransactionState() && !(may_fail() && enforce_in_interrupt()))
+		IsTransactionState() && (is_unknown || !(may_fail() && enforce_in_interrupt())))
 	{
 		must_check = true;
 		resgroup_interrupt_note(RESGROUP_REQUEST_MEMORY);

@@ -13,8 +13,10 @@
 
 #include "access/parallel.h"
 #include "replication/walsender.h"
+#include "resgroup/resgroup_memory.h"
 #include "session_layer.h"
 #include "tcop/pquery.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -220,6 +222,7 @@ resgroup_session_snapshot(void)
 	if (unlikely(ResGroupMembershipOutdated || loaded_for != MyResGroup.slot ||
 				 loaded_generation != pg_atomic_read_u64(&ResGroupCtl->catalog_generation)))
 		catch_up_with_catalog();
+	ResGroupBeforeKeepingMemory();
 
 	must_queue = needs_place();
 	must_settle = ResGroupMeterUnsettled && !FirstSnapshotSet;
@@ -238,9 +241,27 @@ resgroup_session_snapshot(void)
 		take_places(false);
 }
 
+/* Of the statements that take no snapshot, those that can pile memory up */
+static bool
+keeps_memory(Node *statement)
+{
+	if (IsA(statement, VariableSetStmt))
+	{
+		const char *name = castNode(VariableSetStmt, statement)->name;
+
+		/* Each new name of this form makes a setting. */
+		return name != NULL && strchr(name, GUC_QUALIFIER_SEPARATOR) != NULL;
+	}
+	return IsA(statement, ListenStmt) ||
+		(IsA(statement, TransactionStmt) && castNode(TransactionStmt, statement)->kind == TRANS_STMT_SAVEPOINT);
+}
+
 void
 resgroup_session_utility(Node *statement)
 {
+	if (unlikely(ResGroupMemoryLimited) && keeps_memory(statement))
+		ResGroupBeforeKeepingMemory();
+
 	switch (nodeTag(statement))
 	{
 		case T_ClosePortalStmt:
