@@ -43,7 +43,8 @@ omitResourceGroupSetting(const char *setting)
 		return false;
 	name = pnstrdup(setting, strcspn(setting, "="));
 	is_ours = strchr(name, '.') == NULL &&
-		(strstr(name, "resource_group") != NULL || strstr(name, "throttle") != NULL);
+		(strstr(name, "resource_group") != NULL || strstr(name, "throttle") != NULL ||
+		 strcmp(name, "paced_standby_names") == 0);
 	free(name);
 	return is_ours;
 }
