@@ -45,8 +45,12 @@ sub start_job
 
 is(disk_stat('count(*)'), 0, 'with no job there is nothing to show');
 
+# We are a neighbour ourselves for as long as our queries have catalogs to read.
+my $job_is_seen = "EXISTS (SELECT $wal_row AND recent_rate > 0)";
+await($node, "NOT $job_is_seen");
+
 my $job = start_job();
-await($node, "EXISTS (SELECT $wal_row AND recent_rate > 0)");
+await($node, $job_is_seen);
 is(disk_stat('allowed IS NULL, signal IS NULL'), 't|t', 'a job with no neighbour is not paced');
 
 $node->safe_psql('postgres', 'UPDATE pace SET delay_us = 2000');

@@ -97,21 +97,6 @@ for my $source ('pg_stat_resource_group_standbys', 'pg_stat_get_resource_group_s
 	is($primary->safe_psql('postgres', "SET ROLE watcher; SELECT count(*) FROM $source"), 1, 'pg_monitor can');
 }
 
-# While its writer sleeps, the allowance is under 3 MB/s.
-at_best_below(
-	15,
-	sub {
-		seconds(sub {
-			$primary->safe_psql(
-				'postgres', q{SET edb_resource_group = g;
-				SELECT pg_logical_emit_message(false, '', repeat('x', 60000000));
-				INSERT INTO items VALUES ('')});
-		});
-	},
-	'the debt of a lump is forgiven once it has been replayed');
-$primary->wait_for_replay_catchup($near);
-await_row('near', "state = 'counted' AND lag < 250");
-
 $near->safe_psql('postgres', 'SELECT pg_wal_replay_pause()');
 await_row('near', "allowed = $FLOOR_KB AND lag > 500");
 await_event($job, 'ResourceGroupWal');
@@ -148,6 +133,22 @@ $near->safe_psql('postgres', 'SELECT pg_wal_replay_resume()');
 $primary->wait_for_replay_catchup($near);
 $primary->safe_psql('postgres', q{ALTER RESOURCE GROUP g SET max_replication_lag = '500ms'});
 await_row('near', "state = 'counted'");
+
+# While its writer sleeps, the allowance is under 3 MB/s.  This comes last, since
+# the speed at which the standby replays it raises the floor.
+at_best_below(
+	15,
+	sub {
+		seconds(sub {
+			$primary->safe_psql(
+				'postgres', q{SET edb_resource_group = g;
+				SELECT pg_logical_emit_message(false, '', repeat('x', 60000000));
+				INSERT INTO items VALUES ('')});
+		});
+	},
+	'the debt of a lump is forgiven once it has been replayed');
+$primary->wait_for_replay_catchup($near);
+await_row('near', "state = 'counted' AND lag < 250");
 
 $near->stop('immediate');
 await_row('near', "state = 'gone' AND pid IS NULL");
@@ -210,7 +211,9 @@ $primary->safe_psql('postgres', 'ALTER SYSTEM RESET synchronized_standby_slots; 
 $primary->wait_for_catchup('held');
 
 # One transaction that takes it over ten seconds
-$job = spawn($primary, 'SET edb_resource_group = g; DO $$ BEGIN LOOP PERFORM pg_sleep(0.001); END LOOP; END $$');
+$job = spawn(
+	$primary, q{SET edb_resource_group = g;
+	DO $$ BEGIN LOOP PERFORM pg_logical_emit_message(false, '', repeat('x', 5000)), pg_sleep(0.01); END LOOP; END $$});
 await_row('held', "state = 'counted'");
 $primary->safe_psql('postgres', "INSERT INTO items SELECT '' FROM generate_series(1, 5000)");
 await_row('held', 'lag > 8000');
