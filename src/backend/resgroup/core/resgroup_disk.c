@@ -53,6 +53,10 @@
 #define GROWTH_WITH_DISTANCE 3.0
 #define SAFE_PART_OF_CLIFF	0.82
 
+/* A cliff that fell with no stall in so long may be noise, and is soon tried again. */
+#define STALL_MEMORY_NS		(2 * NS_PER_S)
+#define DOUBTING_GROWTH		0.08
+
 /* A level grows for this long on the word of one wait. */
 #define EVIDENCE_NS			(100 * NS_PER_MS)
 
@@ -171,6 +175,9 @@ cut_levels(ResGroupDisk *disk)
 
 		flow->level = Max(level * (1 - (flow->cliff == 0 ? GREATEST_CUT : cut)), RESGROUP_DISK_FLOOR);
 
+		flow->is_cliff_doubted = disk->incidents > 1 && level < flow->cliff &&
+			disk->stepped_ns - disk->stalled_ns > STALL_MEMORY_NS;
+
 		/* A search that one stray stall ended would take long to resume. */
 		if (disk->incidents >= WARY || flow->cliff > 0)
 			flow->cliff = Max(level, RESGROUP_DISK_FLOOR);
@@ -185,7 +192,8 @@ growth_of(const ResGroupDisk *disk, const ResGroupDiskFlow *flow)
 	if (flow->cliff == 0)
 		return disk->incidents >= WARY ? WARY_SEARCH_GROWTH : SEARCH_GROWTH;
 	distance = Max(log(flow->level / flow->cliff), log(SAFE_PART_OF_CLIFF * flow->cliff / flow->level));
-	return Min(CREEP_GROWTH + GROWTH_WITH_DISTANCE * Max(distance, 0), SEARCH_GROWTH);
+	return Min((flow->is_cliff_doubted ? DOUBTING_GROWTH : CREEP_GROWTH) +
+			   GROWTH_WITH_DISTANCE * Max(distance, 0), SEARCH_GROWTH);
 }
 
 static void
@@ -260,6 +268,8 @@ resgroup_disk_step(ResGroupDisk *disk, const ResGroupDiskNews *news, int64 now_n
 				(disk->mode == RESGROUP_DISK_FREE || signal->waits_per_s >= STEADY_WAITS_PER_S))
 				unknown = kind;
 		}
+		if (resgroup_signal_shows_stall(signal, waits))
+			disk->stalled_ns = now_ns;
 		is_any_known |= (signal->usual_ns > 0);
 		waits_per_s += signal->waits_per_s;
 	}

@@ -29,6 +29,9 @@
 #define HARMFUL_WAITS		2.5
 #define HARMFUL_STALL_NS	(5 * NS_PER_MS)
 
+/* Beyond this, a wait is more than late. */
+#define STALL_TO_TARGET_RATIO 4
+
 #define WAIT_RATE_NS		(500 * NS_PER_MS)
 
 /* A batch ends with so many waits, or with fewer after a while. */
@@ -150,4 +153,10 @@ resgroup_signal_shows_harm(ResGroupSignal *signal, const ResGroupWaits *waits, i
 		return false;
 	signal->late = 0;
 	return true;
+}
+
+bool
+resgroup_signal_shows_stall(const ResGroupSignal *signal, const ResGroupWaits *waits)
+{
+	return count_from(waits, resgroup_signal_bucket(STALL_TO_TARGET_RATIO * resgroup_signal_target_ns(signal))) > 0;
 }

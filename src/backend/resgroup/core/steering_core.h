@@ -67,6 +67,7 @@ typedef struct ResGroupStandby
 	int64		paced_ns;		/* when a group last kept it behind */
 
 	/* When we first saw it, the end of WAL then, and what it lacks of that */
+	int64		observed_ns;
 	int64		met_ns;
 	uint64		end_when_met;
 	uint64		old_backlog;
@@ -130,6 +131,7 @@ extern void resgroup_signal_learn(ResGroupSignal *signal, const ResGroupWaits *w
 								  ResGroupLesson lesson, int64 now_ns);
 extern bool resgroup_signal_shows_harm(ResGroupSignal *signal, const ResGroupWaits *waits,
 									   int64 elapsed_ns);
+extern bool resgroup_signal_shows_stall(const ResGroupSignal *signal, const ResGroupWaits *waits);
 
 /* resgroup_disk.c */
 
@@ -156,6 +158,7 @@ typedef struct ResGroupDiskFlow
 	double		peak_use;
 	double		level;			/* the allowance, but for the brake */
 	double		cliff;			/* the level that did harm; 0 if none has */
+	bool		is_cliff_doubted;	/* it may be the work of noise */
 } ResGroupDiskFlow;
 
 typedef struct ResGroupDisk
@@ -173,6 +176,7 @@ typedef struct ResGroupDisk
 
 	int64		harmed_ns;		/* when the last incident began */
 	double		incidents;		/* their number, fading */
+	int64		stalled_ns;		/* when a wait was last far over its target */
 	double		brake;			/* the part of the levels that is withheld */
 } ResGroupDisk;
 
