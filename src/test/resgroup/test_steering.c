@@ -205,11 +205,15 @@ simulate_standby(PG_FUNCTION_ARGS)
 		done += rates[0] / 1000;
 		written[ms] = end;
 		if (ms >= delay_ms)
-			position = Min(position + speeds[ms] * MB / 1000, written[ms - delay_ms]);
+			position = Min(position + fabs(speeds[ms]) * MB / 1000, written[ms - delay_ms]);
 		replayed[ms] = position;
 		while (oldest_ms < ms && written[oldest_ms] <= position)
 			oldest_ms++;
-		if (ms * NS_PER_MS % RESGROUP_STEP_NS != 0)
+
+		/* A negative speed stands for a time with no job, when nobody looks. */
+		if (speeds[ms] < 0)
+			memset(rates, 0, ngroups * sizeof(double));
+		if (speeds[ms] < 0 || ms * NS_PER_MS % RESGROUP_STEP_NS != 0)
 			continue;
 
 		resgroup_timeline_add(&wal, end, now_ns);

@@ -37,6 +37,9 @@
 /* Speed is measured over twice the lag, or at least this long. */
 #define MIN_WINDOW_NS		(100 * NS_PER_MS)
 
+/* After so long a gap, the speed before it may have been for other work. */
+#define MAX_GAP_NS			(500 * NS_PER_MS)
+
 /* In bytes a second: the least that is assumed, and the same while it keeps up */
 #define MIN_SPEED			(2 * RESGROUP_LAG_FLOOR)
 #define STARTING_SPEED		1e6
@@ -81,6 +84,9 @@ resgroup_lag_observe(ResGroupStandby *standby, const ResGroupTimeline *wal, uint
 	}
 	if (is_busy || position >= end || position > resgroup_timeline_latest(&standby->replayed))
 		standby->moved_ns = now_ns;
+	if (now_ns - standby->observed_ns > MAX_GAP_NS)
+		standby->replayed.npoints = 0;
+	standby->observed_ns = now_ns;
 	resgroup_timeline_add(&standby->replayed, position, now_ns);
 
 	standby->backlog = end - Min(position, end);

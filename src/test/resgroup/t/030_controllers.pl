@@ -127,6 +127,9 @@ for my $noise ([ 'stray slow waits', 'CASE WHEN random() < 0.003 THEN 5 ELSE 0.4
 	cmp_ok(speed_of('job', 60, 120), '>', 0.7 * 57.5, "$noise->[0] do not wear the job down");
 }
 
+disk(wait => 'CASE WHEN s BETWEEN 8 AND 10 AND random() < 0.1 THEN 3 ELSE 0.4 END');
+cmp_ok(speed_of('job', 20, 25), '>', 0.7 * 57.5, 'a spell of mild noise is soon forgotten');
+
 disk(wait => 'CASE WHEN s < 5 THEN 0.4 ELSE 5 + random() END');
 cmp_ok(speed_of('job', 6, 10), '>=', 0.45, 'harm that others do leaves the job its floor');
 cmp_ok(speed_of('job', 25, 30), '>', 40, 'and in time becomes the usual');
@@ -165,6 +168,9 @@ for my $target (200, 1000, 10_000)
 
 standby(speed => 1000);
 cmp_ok(speed_of('job', 1, 2), '>', 199, 'a standby that keeps up stops holding the job back within a second');
+
+standby(speed => 'CASE WHEN s < 1 THEN 100 WHEN s < 4 THEN -100 ELSE 4 END', others => 'CASE WHEN s BETWEEN 1 AND 3.9 THEN 50 ELSE 0 END');
+cmp_ok(over(4, 40, 'max(lag)'), '<=', 1250, 'its speed at other work, just before the job, does not count');
 
 standby(others => 25);
 is(verdicts(), $COUNTS, 'a standby that others overload still counts');
