@@ -108,6 +108,16 @@ ResGroupFitBudget(Size budget, Size used)
 	return unlikely(ResGroupMemoryLimited) ? resgroup_memory_fit(budget, used) : budget;
 }
 
+/*
+ * Each batch takes 40 kB of buffers in each process.  A table that is smaller than
+ * those would only cost more by splitting its batches.
+ */
+static inline Size
+ResGroupFitParallelHash(Size budget, Size used, int nbatch)
+{
+	return Max(ResGroupFitBudget(budget, used), Min(budget, (Size) nbatch * 2 * 5 * BLCKSZ));
+}
+
 extern int	ResGroupTempBuffers(void);
 extern void ResGroupFitSort(int64 *allowed, int64 *available, Size fixed);
 
