@@ -16,17 +16,20 @@ my $ROWS = 1_000_000;
 my $BATCH_ROWS = 10_000;
 my $SAMPLE_S = 0.005;
 
-# "batch" does the same work for the rows that follow a number.
+# "batch" does the same work for the rows that follow a number.  Narrow rows keep replay
+# at one speed: with wide ones it depends on how fast the host hands out fresh memory.
 my %JOBS = (
 	insert => {
-		whole => "INSERT INTO wide SELECT generate_series(1, 100 * $ROWS), 0, ''",
-		batch => "INSERT INTO wide SELECT generate_series(%1\$d + 1, %1\$d + $BATCH_ROWS), 0, ''",
+		width => 10,
+		whole => "INSERT INTO items SELECT generate_series(1, 100 * $ROWS), 0, ''",
+		batch => "INSERT INTO items SELECT generate_series(%1\$d + 1, %1\$d + $BATCH_ROWS), 0, ''",
 	},
 	update => {
-		whole => 'UPDATE wide SET n = n + 1',
-		batch => "UPDATE wide SET n = n + 1 WHERE i > %1\$d AND i <= %1\$d + $BATCH_ROWS",
+		width => 10,
+		whole => 'UPDATE items SET n = n + 1',
+		batch => "UPDATE items SET n = n + 1 WHERE i > %1\$d AND i <= %1\$d + $BATCH_ROWS",
 	},
-	index => { whole => 'CREATE INDEX ON wide (i) INCLUDE (pad)' });
+	index => { width => 500, whole => 'CREATE INDEX ON items (i) INCLUDE (pad)' });
 
 sub cases
 {
@@ -118,10 +121,10 @@ sub run
 
 		# Old WAL must go, since it takes memory.  A later checkpoint would add page images.
 		$catch_up->();
-		$primary->sql('DROP TABLE IF EXISTS wide', 'CHECKPOINT', 'CREATE TABLE wide (i integer, n integer, pad char(500))');
+		$primary->sql('DROP TABLE IF EXISTS items', 'CHECKPOINT', "CREATE TABLE items (i integer, n integer, pad char($job->{width}))");
 		$catch_up->();
 		$standby->sql('CHECKPOINT');
-		$primary->sql("INSERT INTO wide SELECT generate_series(1, $ROWS), 0, ''", 'CREATE INDEX ON wide USING brin (i)', 'VACUUM (FREEZE, ANALYZE) wide')
+		$primary->sql("INSERT INTO items SELECT generate_series(1, $ROWS), 0, ''", 'CREATE INDEX ON items USING brin (i)', 'VACUUM (FREEZE, ANALYZE) items')
 		  unless $name eq 'insert';
 		my $session = $primary->session($primary->add_tenant($limits));
 		$catch_up->();
