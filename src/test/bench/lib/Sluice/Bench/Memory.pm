@@ -4,7 +4,7 @@ package Sluice::Bench::Memory;
 use strict;
 use warnings FATAL => 'all';
 use DBD::Pg qw(:async);
-use List::Util qw(any max pairs sum0);
+use List::Util qw(max pairs sum0);
 use Path::Tiny;
 use Sluice::Cgroup;
 use Sluice::Cluster;
@@ -83,7 +83,9 @@ sub measure
 
 	$sessions[$_]->do($sql =~ s/%d/$_/r, { pg_async => PG_ASYNC }) for 0 .. $#sessions;
 	my ($peak_mb, $most_processes) = (0, 0);
-	while (any { !$_->pg_ready } @sessions)
+
+	# Every client must read: an error can be too long for the socket.
+	while (grep { !$_->pg_ready } @sessions)
 	{
 		my ($mb, $processes) = server_mb($postmaster);
 		$peak_mb = max($peak_mb, $mb - $without_mb - $each_mb * ($members + $processes - $idle_processes));
