@@ -25,16 +25,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
-      - name: Fetch Citus's package, without which its test is skipped
-        continue-on-error: true
-        run: |
-          curl --fail --silent --show-error --output /tmp/add-citus.sh https://install.citusdata.com/community/deb.sh
-          bash /tmp/add-citus.sh
-          cd /tmp
-          apt-get download postgresql-18-citus-14.0
-          dpkg-deb --extract postgresql-18-citus-*.deb /opt/citus
-          apt-get -qq install --no-install-recommends libcurl4
-          echo SLUICE_CITUS=/opt/citus >>"$GITHUB_ENV"
+      - name: Fetch Citus's source, without which its test is skipped
+        run: config/fetch-peers citus
       - uses: actions/setup-go@v5
         with:
           go-version: '1.26'

@@ -12,7 +12,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
 
-our @EXPORT = qw(peer private_installation node_with_extension example_from eventually);
+our @EXPORT = qw(peer private_installation installation_with node_with_extension example_from eventually);
 
 sub peer
 {
@@ -31,18 +31,27 @@ sub private_installation
 	return "$prefix";
 }
 
-# Builds the extension as the manual says, and returns a node that has it.
-sub node_with_extension
+# Builds the extension as the manual says, and returns the installation that has it.
+# The options are arguments for its configure script, if it has one, and for make.
+sub installation_with
 {
-	my ($name, @settings) = @_;
+	my ($name, %options) = @_;
 	my $original = peer($name);
 	my $prefix = private_installation();
 	my $source = PostgreSQL::Test::Utils::tempdir();
+	my $pg_config = "PG_CONFIG=$prefix/bin/pg_config";
 
-	system_or_bail('cp', '-RT', $original, $source);
-	command_ok([ 'make', '-C', $source, "PG_CONFIG=$prefix/bin/pg_config", 'install' ], "$name builds and installs");
+	system_or_bail('cp', '-RT', '--preserve=timestamps', $original, $source);
+	command_ok([ 'env', '-C', $source, './configure', $pg_config, @{ $options{configure} } ], "$name configures")
+	  if $options{configure};
+	command_ok([ 'make', '-C', $source, $pg_config, @{ $options{make} // [] }, 'install' ], "$name builds and installs");
+	return $prefix;
+}
 
-	my $node = PostgreSQL::Test::Cluster->new('main', install_path => $prefix);
+sub node_with_extension
+{
+	my ($name, @settings) = @_;
+	my $node = PostgreSQL::Test::Cluster->new('main', install_path => installation_with($name));
 	$node->init;
 	$node->append_conf('postgresql.conf', $_) for @settings;
 	$node->start;

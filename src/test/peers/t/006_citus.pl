@@ -1,30 +1,14 @@
 # Groups on a Citus coordinator and its workers, set up as the manual says.
-#
-# SLUICE_CITUS names a directory with the files of Citus for PostgreSQL 18 somewhere
-# under it, such as an unpacked package.
 use strict;
 use warnings FATAL => 'all';
-use Path::Tiny;
 use PeerTest;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use ResGroupTest;
 use Test::More;
 
-my $citus = $ENV{SLUICE_CITUS} or plan skip_all => 'SLUICE_CITUS is not set';
-my $prefix = private_installation();
-
-sub copy_directory_of
-{
-	my ($file, $option, $subdirectory) = @_;
-	my ($from) = run_command([ 'find', $citus, '-name', $file, '-printf', '%h', '-quit' ]);
-	my ($to) = run_command([ "$prefix/bin/pg_config", $option ]);
-	die "no $file under $citus" unless $from;
-	system_or_bail('cp', '-R', path($from)->children(qr/^citus/), "$to/$subdirectory");
-	return;
-}
-copy_directory_of('citus.so', '--pkglibdir', '');
-copy_directory_of('citus.control', '--sharedir', 'extension');
+# Unoptimized, it builds in a third of the time.
+my $prefix = installation_with('citus', configure => ['CFLAGS=-O0'], make => [qw(-j2 with_llvm=no)]);
 
 my ($core) = slurp_file('/proc/self/status') =~ /^Cpus_allowed_list:\s*(\d+)/m;
 system_or_bail(qw(taskset --cpu-list --pid), $core, $$);
