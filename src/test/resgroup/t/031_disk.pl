@@ -67,13 +67,15 @@ my $lsn = $node->lsn('insert');
 await($node, "pg_current_wal_insert_lsn() - '$lsn' > 500000");
 pass('where it goes on');
 
-# The level cannot grow while nobody writes, and at the floor this is four minutes.
+# The level cannot grow while nobody writes, and at the floor this is 80 s.  The time
+# of the statement would say little: on a busy machine it mostly waits for a core.
 release($job);
-$job = spawn(
-	$node, q{SET edb_resource_group = g; SET statement_timeout = '100s';
-	SELECT count(pg_logical_emit_message(false, '', repeat('x', 120000000))) FROM generate_series(1, 1);
+my $waited_ms = group_stat($node, 'g', 'wal', 'wait_time');
+$node->safe_psql(
+	'postgres', q{SET edb_resource_group = g;
+	SELECT count(pg_logical_emit_message(false, '', repeat('x', 40000000))) FROM generate_series(1, 1);
 	INSERT INTO small VALUES (0)});
-is(finish($job), '', 'the debt of a lump is forgiven once it does no harm');
+cmp_ok(group_stat($node, 'g', 'wal', 'wait_time') - $waited_ms, '<', 33_000, 'the debt of a lump is forgiven once it does no harm');
 $job = start_job();
 await($node, "EXISTS (SELECT $wal_row AND allowed > 0)");
 
