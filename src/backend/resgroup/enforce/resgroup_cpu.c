@@ -28,10 +28,13 @@
 static timer_t coarse_timer;
 static timer_t fine_timer;
 static timer_t * armed_timer = NULL;
+static int64 armed_delay_us;
+static volatile sig_atomic_t has_fired;
 
 static void
 tick_handler(SIGNAL_ARGS)
 {
+	has_fired = true;
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
 }
 
@@ -80,11 +83,16 @@ set_timer(timer_t * timer, int64 delay_us)
 	timer_settime(*timer, 0, &setting, NULL);
 }
 
-/* Tick once after a delay; zero disarms. */
+/* Tick once after a delay, or sooner if that saves a system call; zero disarms. */
 void
 resgroup_cpu_arm(int64 delay_us, bool fine)
 {
 	timer_t    *timer = delay_us == 0 ? NULL : fine ? &fine_timer : &coarse_timer;
+
+	if (timer == armed_timer && !has_fired && armed_delay_us <= delay_us)
+		return;
+	has_fired = false;
+	armed_delay_us = delay_us;
 
 	if (armed_timer != NULL && armed_timer != timer)
 		set_timer(armed_timer, 0);
