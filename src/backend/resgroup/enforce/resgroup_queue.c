@@ -289,6 +289,9 @@ resgroup_queue_enter(bool under_way)
 		if (resumed == 0)
 			resgroup_usage_count(RESGROUP_CONCURRENCY, chain->nlimiting > 0);
 	} while (unlikely(!resgroup_queue_is_placed()));
+
+	if (unlikely(self->must_yield))
+		resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
 }
 
 /* A place may have passed on while we waited. */

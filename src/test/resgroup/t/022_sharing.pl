@@ -79,6 +79,25 @@ finish($holder);
 cmp_ok($node->safe_psql('postgres', "SELECT max_exec_time FROM pg_stat_statements WHERE query LIKE 'SELECT count(test_spin%'"),
 	'<', 30_000, 'a lock holder borrows, or would take minutes');
 
+# Returns the times that a pooler's client yields in 20 transactions.
+sub yields_after_key
+{
+	my ($work) = @_;
+	$node->safe_psql('postgres', 'SELECT pg_stat_reset_resource_group()');
+	$node->safe_psql('postgres', "BEGIN; SELECT set_config('resource_group_key', 'a', true); $work; ROLLBACK;" x 20,
+		extra_params => [ '-U', 'app' ]);
+	return group_stat($node, 'keyed', 'cpu', 'waits');
+}
+
+$node->safe_psql(
+	'postgres', q{
+	CREATE RESOURCE GROUP keyed WITH (per = key, priority = background, max_concurrency = 1);
+	CREATE ROLE app LOGIN;
+	ALTER ROLE app SET edb_resource_group = keyed;
+	GRANT SET ON PARAMETER edb_resource_group TO app});
+at_best_below(1, sub { yields_after_key('') }, 'choosing a key does not yield, since no queue bounds that wait');
+at_best_below(0, sub { -yields_after_key('SELECT') }, 'the statement after it does, however short');
+
 signal_session($job->[3], 'cancel');
 like(finish(pop @$job), qr/user request/, 'a member that yields can be cancelled');
 
