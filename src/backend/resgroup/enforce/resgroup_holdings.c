@@ -49,9 +49,22 @@ resgroup_holdings_least_limit(ResGroupResource resource)
 }
 
 static bool
+is_letting_go(ResGroupProc *proc)
+{
+	int64		deadline_ns = proc->lets_go_by_ns;
+
+	return deadline_ns != 0 && resgroup_now_ns() < deadline_ns;
+}
+
+/* A long error can fill the socket of a client that is reading all the while. */
+static bool
 awaits_client(PGPROC *pgproc)
 {
-	return resgroup_wait_class(*(volatile uint32 *) &pgproc->wait_event_info) == PG_WAIT_CLIENT;
+	uint32		event = *(volatile uint32 *) &pgproc->wait_event_info;
+
+	if (event == WAIT_EVENT_CLIENT_WRITE)
+		return !is_letting_go(resgroup_proc_of(pgproc));
+	return resgroup_wait_class(event) == PG_WAIT_CLIENT;
 }
 
 /* Returns a link that is over its limit, or -1. */
@@ -85,6 +98,7 @@ resgroup_holdings_add_up(ResGroupResource resource, ResGroupHoldings *holdings)
 			holdings->bytes[link] += Max(bytes, 0);
 			holdings->idle_bytes[link] += is_idle ? Max(bytes, 0) : 0;
 			holdings->other_users[link] += (pgproc != MyProc && !is_idle);
+			holdings->will_shrink[link] |= (pgproc != MyProc && !is_idle && is_letting_go(proc));
 		}
 	}
 

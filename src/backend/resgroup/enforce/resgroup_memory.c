@@ -44,6 +44,9 @@
 #define URGENT_BLOCK		(1024 * 1024)
 #define URGENT_GROWTH		(4 * 1024 * 1024)
 
+/* In a crowd that is less, so that together they overshoot by this part at most. */
+#define LIMIT_TO_UNCHECKED_RATIO 4
+
 /* What is shown ahead of need: so much, or less under a small limit */
 #define MAX_STEP			(1024 * 1024)
 #define LIMIT_TO_STEP_RATIO 256
@@ -69,6 +72,9 @@
 /* If the largest consumer has not let go by then, we fail in its stead. */
 #define MAX_WAIT_NS			(10 * NS_PER_S)
 #define POLL_NS				NS_PER_MS
+
+/* Time enough to send an error and abort, unless the client has stopped reading */
+#define LETTING_GO_NS		(1 * NS_PER_S)
 
 /* The allocator can serve no interrupt, so it leaves a longer wait to the next. */
 #define MAX_ALLOCATOR_WAIT_NS (200 * NS_PER_MS)
@@ -120,15 +126,22 @@ set_low(int64 kept)
 		Max(ResGroupMemoryHigh - 2 * step() - kept, kept > 0 ? 0 : RESGROUP_FREE_MEMORY);
 }
 
+static int64
+due_to_show(void)
+{
+	int64		excess = ResGroupMemoryHeld - RESGROUP_FREE_MEMORY;
+
+	return MyResGroupChain->nlinks > 0 && excess > 0 ? excess + step() : 0;
+}
+
 static void
 show(void)
 {
 	bool		is_member = MyResGroupChain->nlinks > 0;
-	int64		excess = ResGroupMemoryHeld - RESGROUP_FREE_MEMORY;
 
 	held_at_check = Min(held_at_check, ResGroupMemoryHeld);
 	held_when_allowed = Min(held_when_allowed, ResGroupMemoryHeld);
-	shown = is_member && excess > 0 ? excess + step() : 0;
+	shown = due_to_show();
 	pg_atomic_write_u64(&MyResGroupProc->memory, shown);
 	ResGroupMemoryHigh = is_member ? RESGROUP_FREE_MEMORY + shown : PG_INT64_MAX;
 	set_low(MyResGroupPhase == RESGROUP_PHASE_WORKING ? least_limit / LIMIT_TO_KEPT_RATIO / users : 0);
@@ -175,9 +188,12 @@ is_only_idle_excess(void)
 	return true;
 }
 
-/* Tells the largest consumer, if that is another. */
+/*
+ * Tells the largest consumer, if that is another.  Those who can wait fail one at a
+ * time: one failure may be enough, and reporting it takes memory too.
+ */
 static Verdict
-judge(void)
+judge(bool can_wait)
 {
 	PGPROC	   *leader = resgroup_leader_of(MyProc);
 	PGPROC	   *largest;
@@ -194,7 +210,7 @@ judge(void)
 
 	largest = resgroup_holdings_largest(MyResGroupChain->links[exceeded_link].slot);
 	if (largest == leader)
-		return MUST_FAIL;
+		return can_wait && holdings.will_shrink[exceeded_link] ? MUST_WAIT : MUST_FAIL;
 	resgroup_proc_signal(GetNumberFromPGProc(largest));
 	return MUST_WAIT;
 }
@@ -205,6 +221,7 @@ fail(int64 size)
 {
 	int64		own = shown;
 
+	MyResGroupProc->lets_go_by_ns = resgroup_now_ns() + LETTING_GO_NS;
 	ResGroupMemoryHeld -= size;
 	show();
 	ereport(ERROR,
@@ -218,10 +235,10 @@ enforce_in_allocator(int64 size)
 {
 	uint32		outer_wait_event = *my_wait_event_info;
 	int64		waited_ns = 0;
+	bool		can_wait = resgroup_safepoint_reached();
 	Verdict		verdict;
 
-	while ((verdict = judge()) == MUST_WAIT && waited_ns < MAX_ALLOCATOR_WAIT_NS &&
-		   resgroup_safepoint_reached())
+	while ((verdict = judge(can_wait)) == MUST_WAIT && can_wait)
 	{
 		int64		nap_ns;
 
@@ -231,6 +248,7 @@ enforce_in_allocator(int64 size)
 		nap_ns = resgroup_now_ns() - looked_ns;
 		resgroup_wait_count(RESGROUP_MEMORY, waited_ns == 0, nap_ns);
 		waited_ns += nap_ns;
+		can_wait = waited_ns < MAX_ALLOCATOR_WAIT_NS;
 	}
 	if (verdict == MUST_FAIL)
 		fail(size);
@@ -241,7 +259,7 @@ enforce_in_allocator(int64 size)
 static int64
 remaining_ns(int64 now_ns, ResGroupResource *resource)
 {
-	Verdict		verdict = judge();
+	Verdict		verdict = judge(true);
 
 	if (verdict == MUST_FAIL || (verdict == MUST_WAIT && now_ns - waiting_since_ns > MAX_WAIT_NS))
 		fail(0);
@@ -253,12 +271,14 @@ remaining_ns(int64 now_ns, ResGroupResource *resource)
 static bool
 enforce_in_interrupt(void)
 {
-	switch (judge())
+	bool		can_wait = resgroup_safepoint_may_wait();
+
+	switch (judge(can_wait))
 	{
 		case MAY_GO_ON:
 			return true;
 		case MUST_WAIT:
-			if (!resgroup_safepoint_may_wait())
+			if (!can_wait)
 				return false;
 			waiting_since_ns = looked_ns;
 			resgroup_wait(remaining_ns);
@@ -307,7 +327,9 @@ void
 resgroup_memory_grew(MemoryContext context, int64 size, int flags)
 {
 	int			save_errno = errno;
-	bool		is_urgent = size >= URGENT_BLOCK || ResGroupMemoryHeld - held_at_check > URGENT_GROWTH;
+	int64		allowed = least_limit > 0 ? least_limit / LIMIT_TO_UNCHECKED_RATIO / users : URGENT_GROWTH;
+	int64		unchecked = ResGroupMemoryHeld - held_at_check;
+	bool		is_urgent = size >= URGENT_BLOCK || unchecked > Max(Min(allowed, URGENT_GROWTH), URGENT_BLOCK);
 
 	show();
 	if (is_urgent && !(flags & MCXT_ALLOC_NO_OOM) && may_fail_to_allocate(context))
@@ -327,7 +349,7 @@ resgroup_memory_admit(void)
 	if (ResGroupMemoryHeld - held_when_allowed <= URGENT_GROWTH || shown == 0 ||
 		!(may_fail() || may_fail_when_aborted()))
 		return;
-	if (judge() == MUST_FAIL)
+	if (judge(false) == MUST_FAIL)
 		fail(0);
 	held_when_allowed = ResGroupMemoryHeld;
 }
@@ -363,18 +385,20 @@ resgroup_memory_recheck(void)
 void
 resgroup_memory_serve(void)
 {
-	int64		shown_before = shown;
 	bool		was_due = must_check;
 
 	/* The statement may yet prove to be ROLLBACK, or one that frees memory. */
 	bool		is_unknown = MyResGroupPhase == RESGROUP_PHASE_LIGHT && !ActiveSnapshotSet();
 
-	show();
+	if (ResGroupMemoryLimited && shown - due_to_show() >= MAX_STEP / 4)
+	{
 #ifdef __GLIBC__
-	/* What others may now use must really go back to the kernel. */
-	if (ResGroupMemoryLimited && shown_before - shown >= MAX_STEP / 4)
+		/* What others are to use must first go back to the kernel. */
 		malloc_trim(0);
 #endif
+		MyResGroupProc->lets_go_by_ns = 0;
+	}
+	show();
 
 	/* A leader that holds nothing itself may have workers that do. */
 	must_check = false;

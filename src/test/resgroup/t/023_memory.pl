@@ -105,6 +105,29 @@ is((run("SELECT hold(9, 'SELECT')"))[0], "\n", 'a smaller consumer gets its memo
 like(finish($large), $exceeded, 'from the largest');
 is($large->{out}, "alive\n", 'whose session lives on');
 
+# Returns a client whose statement has failed, with an error that is too long for the socket.
+sub fail_unread
+{
+	my $client = $node->raw_connect;
+	my $startup = pack('N', 3 << 16) . "user\0analyst\0database\0postgres\0\0";
+	my $query = "SELECT hold(12, 'SELECT hold(100, NULL) --' || repeat('x', 2000000))\0";
+	print {$client} pack('N', 4 + length $startup), $startup, 'Q', pack('N', 4 + length $query), $query;
+	await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ClientWrite')");
+	return $client;
+}
+
+sub waits_behind_failure
+{
+	my $client = fail_unread();
+	my $waits = group_stat($node, 'g', 'memory', 'waits');
+	is((run("SELECT hold(5, 'SELECT')"))[0], "\n", 'a client that does not read its error stops nobody');
+	$waits = group_stat($node, 'g', 'memory', 'waits') - $waits;
+	close $client;
+	await($node, "NOT EXISTS (SELECT FROM pg_stat_activity WHERE usename = 'analyst')");
+	return $waits;
+}
+at_best_below(0, sub { -waits_behind_failure() }, 'but its memory is waited for at first');
+
 $large = as_analyst("SELECT hold(17, 'SELECT pg_sleep(3600)')");
 await_event($large, 'PgSleep');
 $node->safe_psql('postgres', "ALTER RESOURCE GROUP top SET memory_limit = '8MB'; ALTER RESOURCE GROUP g SET parent = top");
