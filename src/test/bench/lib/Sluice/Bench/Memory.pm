@@ -74,7 +74,7 @@ sub measure
 {
 	my ($cluster, $role, $members, $workers, $sql) = @_;
 	my $postmaster = $cluster->postmaster_pid;
-	my ($without_mb) = server_mb($postmaster);
+	my ($without_mb, $own_processes) = server_mb($postmaster);
 	my @sessions = map { $cluster->session($role) } 1 .. $members;
 	$_->do("SET max_parallel_workers_per_gather = $workers; SET max_parallel_maintenance_workers = $workers; SELECT FROM wide LIMIT 1")
 	  for @sessions;
@@ -97,6 +97,9 @@ sub measure
 	my $finished = grep { eval { $_->pg_result; 1 } or $_->state eq '53200' ? 0 : die $@ } @sessions;
 	@sessions = ();
 	$cluster->end_sessions_of($role);
+
+	# A process leaves the views before it has given its memory back.
+	sleep 0.01 while (server_mb($postmaster))[1] > $own_processes;
 	return $peak_mb, $finished;
 }
 
