@@ -22,11 +22,10 @@ $node->safe_psql(
 my $session = $node->background_psql('postgres');
 $session->query_safe("SET jit = off; SELECT setseed(1.0 / $SEED)");
 
-# An expression of the second "s", or a recorded array that is repeated
+# The values of an expression of the second "s"
 sub series
 {
 	my ($value, $seconds) = @_;
-	return "'{" . join(',', map { $value->[ $_ % @$value ] } 0 .. 1000 * $seconds - 1) . "}'" if ref $value;
 	return "ARRAY(SELECT ($value)::float8 FROM (SELECT generate_series(0, 1000 * $seconds - 1) / 1e3::float8) t(s))";
 }
 
@@ -56,7 +55,7 @@ sub p99
 	return over(@span, 'percentile_cont(0.99) WITHIN GROUP (ORDER BY latency)');
 }
 
-# Each "ms:value" of a trace holds until the next.
+# Returns an expression that repeats a trace.  Each "ms:value" holds until the next.
 sub trace
 {
 	my ($name) = @_;
@@ -67,7 +66,10 @@ sub trace
 		push @values, $values[-1] while @values < $ms;
 		push @values, $value if @values == $ms;
 	}
-	return \@values;
+	my $function = $name =~ tr/-/_/r;
+	$node->safe_psql('postgres',
+		"CREATE FUNCTION $function() RETURNS float8[] IMMUTABLE RETURN '{" . join(',', @values) . "}'::float8[]");
+	return "($function())[1 + round(1000 * s)::integer % " . @values . ']';
 }
 
 sub disk
