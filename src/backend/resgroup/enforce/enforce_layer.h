@@ -114,6 +114,8 @@ resgroup_queue_is_placed(void)
 
 extern void resgroup_queue_enter(bool under_way);
 extern void resgroup_queue_check_place(void);
+extern void resgroup_queue_note_switch(void);
+extern bool resgroup_queue_puts_off_yield(void);
 
 /* resgroup_reserves.c */
 extern int	resgroup_reserves_logins_to(ResGroupSlot *slot);

@@ -36,6 +36,9 @@
 /* One pg_sleep() ends by itself; after so many it is a loop that may not. */
 #define POLLS_IN_LOOP 10
 
+/* Enough for a statement that only chooses a group or a key to end */
+#define CHOOSING_CPU_US 500
+
 /* What a process seems to be doing, from the most idle on */
 typedef enum Activity
 {
@@ -48,6 +51,13 @@ typedef enum Activity
 /* The link whose queue we are in */
 static ResGroupHandle awaited;
 static int64 queued_at_ns;
+
+/* A yield may be put off until our CPU clock reads this. */
+static uint64 choosing_until_us = 0;
+static bool has_put_off_yield = false;
+
+/* We did so, and then left without asking for a place. */
+static bool owes_yield = false;
 
 static Activity
 activity_of(ProcNumber procno)
@@ -260,6 +270,8 @@ resgroup_queue_enter(bool under_way)
 	ResGroupProc *self = MyResGroupProc;
 	ResGroupChain *chain = MyResGroupChain;
 
+	has_put_off_yield = false;
+
 	/* We can be moved while we wait. */
 	do
 	{
@@ -292,6 +304,31 @@ resgroup_queue_enter(bool under_way)
 
 	if (unlikely(self->must_yield))
 		resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
+}
+
+void
+resgroup_queue_note_switch(void)
+{
+	choosing_until_us = pg_atomic_read_u64(&MyResGroupProc->used[RESGROUP_CPU]) + CHOOSING_CPU_US;
+	owes_yield |= has_put_off_yield;
+	has_put_off_yield = false;
+}
+
+/*
+ * No queue bounds those that have yet to ask for a place, so by yielding they could
+ * hold all of a pooler's connections.  They yield once they have one.
+ */
+bool
+resgroup_queue_puts_off_yield(void)
+{
+	if (!MyResGroupProc->must_yield || !IsTransactionBlock() || resgroup_queue_is_placed() ||
+		pg_atomic_read_u64(&MyResGroupProc->used[RESGROUP_CPU]) >= choosing_until_us)
+		return false;
+	if (owes_yield)
+		choosing_until_us = 0;
+	has_put_off_yield = !owes_yield;
+	owes_yield = false;
+	return has_put_off_yield;
 }
 
 /* A place may have passed on while we waited. */

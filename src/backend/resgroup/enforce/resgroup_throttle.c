@@ -23,19 +23,12 @@
 /* A statement that has used this much is no BEGIN, snapshot or not. */
 #define HEAVY_STATEMENT_CPU_US 200000
 
-/* Enough for a statement that only chooses a group or a key to end */
-#define CHOOSING_CPU_US 500
-
 /* CPU time used on credit outside the working phase, since we last paid */
 static int64 light_cpu_us = 0;
 static bool logging_in = true;
 
 /* The debt that a pause may leave */
 static int64 pause_keeps_us;
-
-/* The last statement that changed our chain, and our CPU time when it first did */
-static TimestampTz choosing_statement;
-static uint64 chose_at_cpu_us;
 
 /* Move to a chain, which may be empty, and take over its references.  Cannot fail. */
 void
@@ -53,11 +46,7 @@ resgroup_throttle_switch(const ResGroupChain *chain)
 		(void) resgroup_cpu_sample_us();
 	resgroup_interrupt_take(RESGROUP_REQUEST_SLEEP);
 	light_cpu_us = 0;
-	if (choosing_statement != GetCurrentStatementStartTimestamp())
-	{
-		choosing_statement = GetCurrentStatementStartTimestamp();
-		chose_at_cpu_us = pg_atomic_read_u64(&MyResGroupProc->used[RESGROUP_CPU]);
-	}
+	resgroup_queue_note_switch();
 
 	resgroup_usage_switch(chain, now_ns);
 	resgroup_chain_release(&old);
@@ -70,18 +59,6 @@ resgroup_throttle_switch(const ResGroupChain *chain)
 	MyResGroupProc->may_block_others = true;
 	resgroup_meter_open(now_ns);
 	resgroup_interrupt_request(RESGROUP_REQUEST_TICK);
-}
-
-/*
- * No queue bounds those that have yet to ask for a place, so by yielding they could
- * hold all of a pooler's connections.  They yield once they have one.
- */
-static bool
-is_about_to_queue(void)
-{
-	return IsTransactionBlock() && !resgroup_queue_is_placed() &&
-		choosing_statement == GetCurrentStatementStartTimestamp() &&
-		pg_atomic_read_u64(&MyResGroupProc->used[RESGROUP_CPU]) - chose_at_cpu_us < CHOOSING_CPU_US;
 }
 
 /* Once there is no debt to wait for, we may still need a lane. */
@@ -97,7 +74,7 @@ wait_unless_lent(int64 debt_ns, int64 now_ns, ResGroupResource *rate)
 	else
 	{
 		*rate = RESGROUP_CPU;
-		wait_ns = is_about_to_queue() ? 0 : resgroup_lanes_wait_ns();
+		wait_ns = resgroup_queue_puts_off_yield() ? 0 : resgroup_lanes_wait_ns();
 	}
 	return wait_ns > 0 && resgroup_loans_granted(*rate, now_ns) ? 0 : wait_ns;
 }

@@ -84,19 +84,21 @@ sub yields_after_key
 {
 	my ($work) = @_;
 	$node->safe_psql('postgres', 'SELECT pg_stat_reset_resource_group()');
-	$node->safe_psql('postgres', "BEGIN; SELECT set_config('resource_group_key', 'a', true); $work; ROLLBACK;" x 20,
-		extra_params => [ '-U', 'app' ]);
+	finish(spawn($node, "BEGIN; SELECT set_config('resource_group_key', 'a', true); $work; ROLLBACK;" x 20, 'user=app'));
 	return group_stat($node, 'keyed', 'cpu', 'waits');
 }
 
 $node->safe_psql(
 	'postgres', q{
-	CREATE RESOURCE GROUP keyed WITH (per = key, priority = background, max_concurrency = 1);
+	CREATE RESOURCE GROUP keyed WITH (per = key, priority = background, max_concurrency = 1, queue_timeout = 1);
 	CREATE ROLE app LOGIN;
 	ALTER ROLE app SET edb_resource_group = keyed;
 	GRANT SET ON PARAMETER edb_resource_group TO app});
-at_best_below(1, sub { yields_after_key('') }, 'choosing a key does not yield, since no queue bounds that wait');
-at_best_below(0, sub { -yields_after_key('SELECT') }, 'the statement after it does, however short');
+my $occupant = occupy($node, 'keyed', 'user=app options=-cresource_group_key=a');
+at_best_below(1, sub { yields_after_key('SELECT') }, 'a client that the queue turns away does not yield first');
+release($occupant);
+at_best_below(0, sub { -yields_after_key('SELECT') }, 'one that gets a place does, however short its work');
+at_best_below(0, sub { -yields_after_key('') }, 'and so does one that never asks for a place');
 
 signal_session($job->[3], 'cancel');
 like(finish(pop @$job), qr/user request/, 'a member that yields can be cancelled');
