@@ -32,7 +32,6 @@ typedef struct ResGroupHoldings
 	int64		bytes[RESGROUP_MAX_LINKS];
 	int64		idle_bytes[RESGROUP_MAX_LINKS]; /* of idle sessions */
 	int			other_users[RESGROUP_MAX_LINKS];	/* that are at work */
-	bool		will_shrink[RESGROUP_MAX_LINKS];	/* another has just failed */
 } ResGroupHoldings;
 
 extern int64 resgroup_holdings_limit(ResGroupResource resource, int link);

@@ -21,6 +21,9 @@
 /* Enough for a favoured session to look at the server and to act */
 #define FAVOURED_BYTES (64 * 1024 * 1024)
 
+/* A client that takes longer to read an error has stopped reading. */
+#define MAX_REPORT_NS (1 * NS_PER_S)
+
 /* In bytes, or 0 */
 int64
 resgroup_holdings_limit(ResGroupResource resource, int link)
@@ -48,22 +51,14 @@ resgroup_holdings_least_limit(ResGroupResource resource)
 	return least;
 }
 
-static bool
-is_letting_go(ResGroupProc *proc)
-{
-	int64		deadline_ns = proc->lets_go_by_ns;
-
-	return deadline_ns != 0 && resgroup_now_ns() < deadline_ns;
-}
-
-/* A long error can fill the socket of a client that is reading all the while. */
+/* A failed statement lets go once its error is sent, so that is worth waiting for. */
 static bool
 awaits_client(PGPROC *pgproc)
 {
 	uint32		event = *(volatile uint32 *) &pgproc->wait_event_info;
 
 	if (event == WAIT_EVENT_CLIENT_WRITE)
-		return !is_letting_go(resgroup_proc_of(pgproc));
+		return resgroup_now_ns() - resgroup_proc_of(pgproc)->out_of_memory_ns > MAX_REPORT_NS;
 	return resgroup_wait_class(event) == PG_WAIT_CLIENT;
 }
 
@@ -98,7 +93,6 @@ resgroup_holdings_add_up(ResGroupResource resource, ResGroupHoldings *holdings)
 			holdings->bytes[link] += Max(bytes, 0);
 			holdings->idle_bytes[link] += is_idle ? Max(bytes, 0) : 0;
 			holdings->other_users[link] += (pgproc != MyProc && !is_idle);
-			holdings->will_shrink[link] |= (pgproc != MyProc && !is_idle && is_letting_go(proc));
 		}
 	}
 

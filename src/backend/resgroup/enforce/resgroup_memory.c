@@ -73,9 +73,6 @@
 #define MAX_WAIT_NS			(10 * NS_PER_S)
 #define POLL_NS				NS_PER_MS
 
-/* Time enough to send an error and abort, unless the client has stopped reading */
-#define LETTING_GO_NS		(1 * NS_PER_S)
-
 /* The allocator can serve no interrupt, so it leaves a longer wait to the next. */
 #define MAX_ALLOCATOR_WAIT_NS (200 * NS_PER_MS)
 
@@ -188,12 +185,9 @@ is_only_idle_excess(void)
 	return true;
 }
 
-/*
- * Tells the largest consumer, if that is another.  Those who can wait fail one at a
- * time: one failure may be enough, and reporting it takes memory too.
- */
+/* Tells the largest consumer, if that is another. */
 static Verdict
-judge(bool can_wait)
+judge(void)
 {
 	PGPROC	   *leader = resgroup_leader_of(MyProc);
 	PGPROC	   *largest;
@@ -210,7 +204,7 @@ judge(bool can_wait)
 
 	largest = resgroup_holdings_largest(MyResGroupChain->links[exceeded_link].slot);
 	if (largest == leader)
-		return can_wait && holdings.will_shrink[exceeded_link] ? MUST_WAIT : MUST_FAIL;
+		return MUST_FAIL;
 	resgroup_proc_signal(GetNumberFromPGProc(largest));
 	return MUST_WAIT;
 }
@@ -221,7 +215,7 @@ fail(int64 size)
 {
 	int64		own = shown;
 
-	MyResGroupProc->lets_go_by_ns = resgroup_now_ns() + LETTING_GO_NS;
+	MyResGroupProc->out_of_memory_ns = resgroup_now_ns();
 	ResGroupMemoryHeld -= size;
 	show();
 	ereport(ERROR,
@@ -235,10 +229,10 @@ enforce_in_allocator(int64 size)
 {
 	uint32		outer_wait_event = *my_wait_event_info;
 	int64		waited_ns = 0;
-	bool		can_wait = resgroup_safepoint_reached();
 	Verdict		verdict;
 
-	while ((verdict = judge(can_wait)) == MUST_WAIT && can_wait)
+	while ((verdict = judge()) == MUST_WAIT && waited_ns < MAX_ALLOCATOR_WAIT_NS &&
+		   resgroup_safepoint_reached())
 	{
 		int64		nap_ns;
 
@@ -248,7 +242,6 @@ enforce_in_allocator(int64 size)
 		nap_ns = resgroup_now_ns() - looked_ns;
 		resgroup_wait_count(RESGROUP_MEMORY, waited_ns == 0, nap_ns);
 		waited_ns += nap_ns;
-		can_wait = waited_ns < MAX_ALLOCATOR_WAIT_NS;
 	}
 	if (verdict == MUST_FAIL)
 		fail(size);
@@ -259,7 +252,7 @@ enforce_in_allocator(int64 size)
 static int64
 remaining_ns(int64 now_ns, ResGroupResource *resource)
 {
-	Verdict		verdict = judge(true);
+	Verdict		verdict = judge();
 
 	if (verdict == MUST_FAIL || (verdict == MUST_WAIT && now_ns - waiting_since_ns > MAX_WAIT_NS))
 		fail(0);
@@ -271,14 +264,12 @@ remaining_ns(int64 now_ns, ResGroupResource *resource)
 static bool
 enforce_in_interrupt(void)
 {
-	bool		can_wait = resgroup_safepoint_may_wait();
-
-	switch (judge(can_wait))
+	switch (judge())
 	{
 		case MAY_GO_ON:
 			return true;
 		case MUST_WAIT:
-			if (!can_wait)
+			if (!resgroup_safepoint_may_wait())
 				return false;
 			waiting_since_ns = looked_ns;
 			resgroup_wait(remaining_ns);
@@ -349,7 +340,7 @@ resgroup_memory_admit(void)
 	if (ResGroupMemoryHeld - held_when_allowed <= URGENT_GROWTH || shown == 0 ||
 		!(may_fail() || may_fail_when_aborted()))
 		return;
-	if (judge(false) == MUST_FAIL)
+	if (judge() == MUST_FAIL)
 		fail(0);
 	held_when_allowed = ResGroupMemoryHeld;
 }
@@ -390,14 +381,11 @@ resgroup_memory_serve(void)
 	/* The statement may yet prove to be ROLLBACK, or one that frees memory. */
 	bool		is_unknown = MyResGroupPhase == RESGROUP_PHASE_LIGHT && !ActiveSnapshotSet();
 
-	if (ResGroupMemoryLimited && shown - due_to_show() >= MAX_STEP / 4)
-	{
 #ifdef __GLIBC__
-		/* What others are to use must first go back to the kernel. */
+	/* What others are to use must first go back to the kernel. */
+	if (ResGroupMemoryLimited && shown - due_to_show() >= MAX_STEP / 4)
 		malloc_trim(0);
 #endif
-		MyResGroupProc->lets_go_by_ns = 0;
-	}
 	show();
 
 	/* A leader that holds nothing itself may have workers that do. */

@@ -257,7 +257,7 @@ typedef struct ResGroupProc
 	/* In bytes; see resgroup_holdings.c */
 	pg_atomic_uint64 memory;
 	pg_atomic_uint64 temp_space;	/* its workers add to it too */
-	int64		lets_go_by_ns;	/* its statement has failed for memory */
+	int64		out_of_memory_ns;	/* when a statement last failed for that */
 
 	/* What it counts against for max_sessions; under ResourceGroupLock */
 	int			nlogins;

@@ -105,6 +105,18 @@ is((run("SELECT hold(9, 'SELECT')"))[0], "\n", 'a smaller consumer gets its memo
 like(finish($large), $exceeded, 'from the largest');
 is($large->{out}, "alive\n", 'whose session lives on');
 
+# Loans and waits are for the smaller consumers only.
+my $retrying = as_analyst(q{SELECT hold(4, $$ DO 'BEGIN LOOP BEGIN PERFORM repeat(''x'', 900000000);
+	EXCEPTION WHEN out_of_memory THEN PERFORM pg_sleep(0.1); END; END LOOP; END' $$)});
+await_event($retrying, 'PgSleep');
+$large = as_analyst(q{BEGIN; LOCK wide; DO $$ BEGIN
+	WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP; END $$;
+	SELECT cardinality(array_agg(t)) FROM wide, generate_series(1, 4)});
+await($node, "EXISTS (SELECT FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation = 'wide'::regclass)");
+$node->safe_psql('postgres', 'SELECT FROM wide LIMIT 1');
+cmp_ok((finish($large) =~ /by holding (\d+) kB/)[0] // 'inf', '<', 2 * 24576, 'the largest fails though an outsider waits for it');
+release($retrying);
+
 # Returns a client whose statement has failed, with an error that is too long for the socket.
 sub fail_unread
 {
