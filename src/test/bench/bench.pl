@@ -55,7 +55,7 @@ Usage: ./sluice bench [--rounds=N] [--output=DIRECTORY] [CASE...]
 
 Runs each case N times (default 3) and writes its samples as JSON, its table
 as Markdown and its chart as SVG to DIRECTORY (default bench-results).  All
-cases take about two hours.  A name ending in "-" selects all that begin so.
+cases take about three hours.  A name ending in "-" selects all that begin so.
 
 Cases:
 END
