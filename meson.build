@@ -7,7 +7,7 @@ project('sluice',
   meson_version: '>=1.0',
   subproject_dir: 'upstream',
   # Only the outermost project's built-in options count, so these repeat
-  # upstream's.  config/build passes the last two to the stock build as well.
+  # upstream's.  config/build passes the last three to the stock build as well.
   default_options: [
     'warning_level=1',
     'b_pch=false',
@@ -15,11 +15,18 @@ project('sluice',
     'prefix=/usr/local/pgsql',
     'auto_features=disabled',
     'libdir=lib',
+    'c_std=gnu2x', # C23, as meson before 1.4 spells it
   ]
 )
 
 if host_machine.system() != 'linux'
   error('Sluice runs on Linux only')
+endif
+
+cc = meson.get_compiler('c')
+if cc.get_id() != 'gcc' or cc.version().version_compare('<16')
+  error('Sluice needs GCC 16 or later, not @0@ @1@; put it on the PATH as cc, or set CC and CXX'.format(
+    cc.get_id(), cc.version()))
 endif
 
 fs = import('fs')

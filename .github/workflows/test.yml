@@ -13,15 +13,12 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 75
     container:
-      image: debian:12
+      image: gcc:16-trixie
       # The tests make namespaces, and leave orphans for init to reap.
       options: --privileged --init
     steps:
-      - name: Install what a checkout needs
-        run: |
-          apt-get -qq update
-          apt-get -qq install --no-install-recommends ca-certificates curl git
-          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - name: Let git read a checkout that another user owns
+        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
@@ -29,7 +26,7 @@ jobs:
         run: config/fetch-peers citus
       - uses: actions/setup-go@v5
         with:
-          go-version: '1.26'
+          go-version: '1.27'
           cache: false
       - name: Build sql_exporter, without which its test is skipped
         run: GOBIN=/usr/local/bin go install github.com/burningalchemist/sql_exporter/cmd/sql_exporter@v0.0.0-20260928100718-e19ac2aef3d7

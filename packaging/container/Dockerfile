@@ -1,12 +1,12 @@
 # From the top of the checkout:
 #   docker build -f packaging/container/Dockerfile -t sluice .
 
-FROM debian:bookworm-slim AS build
+FROM gcc:16-trixie AS build
 COPY . /src
 WORKDIR /out
 RUN /src/sluice deb
 
-FROM debian:bookworm-slim
+FROM debian:trixie-slim
 
 # The official image's IDs, so that its volumes keep their owner
 RUN groupadd --system --gid 999 postgres \
