@@ -135,6 +135,15 @@ sub start_meddler
 		"options='-cstatement_timeout=300'");
 }
 
+# IPC::Run takes an exit between two calls for an error.
+sub is_running
+{
+	my ($session) = @_;
+	my $pumped = eval { $session->{psql}->pump_nb; 1 };
+	die $@ unless $pumped or $@ =~ /^process ended prematurely/;
+	return $session->{psql}->pumpable;
+}
+
 my $matches = 0;
 my $deadline = time + $seconds;
 for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
@@ -152,8 +161,7 @@ for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 		sleep 0.02;
 		for my $meddler (@meddlers)
 		{
-			$meddler->{psql}->pump_nb;
-			next if $meddler->{psql}->pumpable;
+			next if is_running($meddler);
 			finish($meddler);
 			$meddler = start_meddler();
 		}
