@@ -138,16 +138,22 @@ for my $language (sort keys %sleeps)
 		"ticks do not cut short a sleep in $language");
 }
 
-$node->safe_psql(
-	'postgres', q{
-	CREATE FUNCTION wakeups() RETURNS integer LANGUAGE plpython3u AS $$
-import resource, select
-slept = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
-before = slept()
-select.select([], [], [], 1)
-return slept() - before$$});
-cmp_ok($node->safe_psql('postgres', 'SET edb_resource_group = idle; SELECT wakeups()'),
-	'<', 100, 'ticks cease while Python is blocked');
+sub wakeups_in_a_second
+{
+	my ($pid) = @_;
+	my $count = sub { (slurp_file("/proc/$pid/status") =~ /^voluntary_ctxt_switches:\s*(\d+)/m)[0] };
+	my $before = $count->();
+	sleep 1;
+	return $count->() - $before;
+}
+
+# At first the member also wakes from yielding.
+my $blocked = spawn($node, "SET edb_resource_group = idle; DO LANGUAGE plpython3u 'import select; select.select([], [], [], 3600)'");
+await($node, "EXISTS (SELECT FROM pg_stat_activity WHERE application_name = '$blocked->{name}' AND query LIKE 'DO%')");
+my $blocked_pid = pid_of($blocked);
+await($node, "wait_event IS NULL FROM pg_stat_activity WHERE pid = $blocked_pid");
+at_best_below(10, sub { wakeups_in_a_second($blocked_pid) }, 'ticks cease while Python is blocked');
+release($blocked);
 
 # The child has a copy of the backend's state, and its shared memory.
 is( $node->safe_psql(
