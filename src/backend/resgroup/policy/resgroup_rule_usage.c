@@ -26,8 +26,7 @@
 #define BYTES_PER_KB 1024.0
 #define US_PER_MS 1000.0
 
-/* This process's totals when the statement began */
-static struct
+typedef struct UsageTotals
 {
 	TimestampTz time;			/* plus time since left out; 0 if unknown */
 	int64		cpu_us;			/* -1 until the clock is next read */
@@ -35,7 +34,10 @@ static struct
 	int64		wal_bytes;
 	int64		temp_bytes;
 	int64		memory_bytes;
-} base;
+} UsageTotals;
+
+/* This process's, when the statement began */
+static UsageTotals base;
 
 /* The throttled time that has been left out so far */
 static int64 throttled_ns;
@@ -83,12 +85,12 @@ resrule_usage_begin(bool with_message)
 		workers_throttled_ns = 0;
 	}
 
-	base.		time = with_message ? GetCurrentStatementStartTimestamp() : 0;
-	base.		cpu_us = -1;
-	base.		read_blocks = pgBufferUsage.shared_blks_read;
-	base.		wal_bytes = pgWalUsage.wal_bytes;
-	base.		temp_bytes = resgroup_space_held();
-	base.		memory_bytes = ResGroupMemoryHeld;
+	base.time = with_message ? GetCurrentStatementStartTimestamp() : 0;
+	base.cpu_us = -1;
+	base.read_blocks = pgBufferUsage.shared_blks_read;
+	base.wal_bytes = pgWalUsage.wal_bytes;
+	base.temp_bytes = resgroup_space_held();
+	base.memory_bytes = ResGroupMemoryHeld;
 
 	stopped_at = 0;
 
@@ -102,18 +104,17 @@ resrule_usage_begin(bool with_message)
 void
 ResRuleAtWorkerUsage(const BufferUsage *buffers, const WalUsage *wal)
 {
-	base.		read_blocks += buffers->shared_blks_read;
-	base.		wal_bytes += wal->wal_bytes;
+	base.read_blocks += buffers->shared_blks_read;
+	base.wal_bytes += wal->wal_bytes;
 }
 
 void
 resrule_usage_start_clock(void)
 {
 	if (unlikely(base.time == 0))
-		base.		time = GetCurrentTimestamp();
-
+		base.time = GetCurrentTimestamp();
 	else if (unlikely(stopped_at != 0))
-		base.		time += GetCurrentTimestamp() - stopped_at;
+		base.time += GetCurrentTimestamp() - stopped_at;
 
 	stopped_at = 0;
 }
@@ -138,7 +139,7 @@ resrule_usage_sample_cpu(void)
 	{
 		int64		gap_us = base.time - Max(sampled_at, MyStartTimestamp);
 
-		base.		cpu_us = Min(cpu_us, sampled_cpu_us + Max(gap_us, 0));
+		base.cpu_us = Min(cpu_us, sampled_cpu_us + Max(gap_us, 0));
 	}
 	sampled_cpu_us = cpu_us;
 	sampled_at = GetCurrentTimestamp();
@@ -157,11 +158,11 @@ run_time_ms(void)
 		/* The CPU clock's base depends on the true start. */
 		if (base.cpu_us < 0)
 			resrule_usage_sample_cpu();
-		base.		time += left_out_ns / NS_PER_US;
+		base.time += left_out_ns / NS_PER_US;
 	}
 	throttled_ns = own_ns;
 	workers_throttled_ns = workers_ns;
-	return (GetCurrentTimestamp() - base.time) /US_PER_MS;
+	return (GetCurrentTimestamp() - base.time) / US_PER_MS;
 }
 
 /* A plain VACUUM holds back nobody's cleanup. */
@@ -192,7 +193,7 @@ measure_sizes(ResRuleAmounts *amounts)
 	raise_to(amounts, RESRULE_READ_SIZE,
 			 (blocks + workers_total(RESRULE_WORKER_READ_BLOCKS)) * (BLCKSZ / BYTES_PER_KB));
 	raise_to(amounts, RESRULE_WAL_SIZE, (wal_bytes + workers_total(RESRULE_WORKER_WAL_BYTES)) / BYTES_PER_KB);
-	raise_to(amounts, RESRULE_TEMP_SIZE, (resgroup_space_held() - base.temp_bytes) /BYTES_PER_KB);
+	raise_to(amounts, RESRULE_TEMP_SIZE, (resgroup_space_held() - base.temp_bytes) / BYTES_PER_KB);
 	raise_to(amounts, RESRULE_MEMORY_SIZE,
 			 (memory_bytes + workers_total(RESRULE_WORKER_MEMORY_BYTES)) / BYTES_PER_KB);
 }
@@ -215,7 +216,7 @@ resrule_usage_measure(uint32 subjects, double cpu_floor_ms, ResRuleAmounts *amou
 		{
 			resrule_usage_sample_cpu();
 			raise_to(amounts, RESRULE_CPU_TIME,
-					 (sampled_cpu_us - base.cpu_us + workers_total(RESRULE_WORKER_CPU_US)) /US_PER_MS);
+					 (sampled_cpu_us - base.cpu_us + workers_total(RESRULE_WORKER_CPU_US)) / US_PER_MS);
 		}
 	}
 	if (subjects & RESRULE_BIT(RESRULE_XMIN_AGE))
@@ -260,7 +261,7 @@ at_worker_exit(int code, Datum arg)
 void
 resrule_usage_start_worker(void)
 {
-	base.		memory_bytes = reported[RESRULE_WORKER_MEMORY_BYTES] = ResGroupMemoryHeld;
+	base.memory_bytes = reported[RESRULE_WORKER_MEMORY_BYTES] = ResGroupMemoryHeld;
 
 	before_shmem_exit(at_worker_exit, 0);
 	pg_atomic_fetch_add_u32(&ResRuleProcs[ParallelLeaderProcNumber].workers, 1);
