@@ -269,6 +269,23 @@ check_light_group(int cores)
 	EXPECT(machine->cores_used[busy] >= 0.98 * (cores - 1));
 }
 
+/* A group that the kernel keeps behind is not taken for a light one. */
+static void
+check_weights_beside_programs(int cores)
+{
+	Machine    *machine = new_machine(cores, 0);
+	int			heavy = add_group(machine, RESGROUP_POOL_WEIGHTED, 300, cores);
+	int			slight = add_group(machine, RESGROUP_POOL_WEIGHTED, 100, 2 * cores);
+
+	machine->busy_fraction[heavy] = 0.02;
+	run(machine, 1, 0, 0);
+	machine->busy_fraction[heavy] = 1;
+	machine->programs = 2 * cores;
+	run(machine, 1, 0, 0);
+	run(machine, 4, 0, 0);
+	EXPECT(fabs(machine->cores_used[heavy] / (machine->cores_used[heavy] + machine->cores_used[slight]) - 0.75) < 0.03);
+}
+
 static void
 check_lanes_of_limit(int cores)
 {
@@ -337,6 +354,7 @@ test_scheduler(PG_FUNCTION_ARGS)
 	check_weights(cores, RESGROUP_POOL_WEIGHTED, MAX_GROUPS);
 	check_weights(cores, RESGROUP_POOL_BACKGROUND, 2);
 	check_light_group(cores);
+	check_weights_beside_programs(cores);
 	check_lanes_of_limit(cores);
 	check_capped_group(cores);
 	check_lone_group(cores);

@@ -47,6 +47,9 @@
 /* A group that uses less than this many cores is idle. */
 #define MIN_USE				0.002
 
+/* From this demand on, a group has a member that never rests. */
+#define STEADY_DEMAND		0.9
+
 /* What is kept free for light groups beyond one core, for each core they use */
 #define LIGHT_MARGIN		1.2
 
@@ -107,6 +110,26 @@ open_lanes(ResGroupPool *pool, double cores, int64 used_us, int64 elapsed_ns)
 	return (int) cores + pool->fraction_open;
 }
 
+static double
+active_weight(ResGroupPoolKind kind, ResGroupShare **shares, int nshares)
+{
+	double		weight = 0;
+
+	for (int i = 0; i < nshares; i++)
+	{
+		if (shares[i]->pool == kind && resgroup_scheduler_is_active(shares[i]))
+			weight += shares[i]->weight;
+	}
+	return weight;
+}
+
+/* Other programs can keep a group behind that wants its whole share. */
+static bool
+wants_its_share(const ResGroupShare *share, double cores, double pool_weight)
+{
+	return share->demand >= STEADY_DEMAND && share->demand * pool_weight > cores * share->weight;
+}
+
 /* Returns the lanes of a pool that has so many cores, and notes each share. */
 static int
 divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGroupMachine *machine,
@@ -118,6 +141,7 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 	int64		used_us = 0;
 	double		for_others = cores;
 	double		max_lead_us = Max(cores * MAX_LEAD_US, 2 * TURN_US);
+	double		pool_weight = active_weight(kind, shares, nshares);
 	int			nactive = 0;
 	bool		light_ran = false;
 
@@ -132,7 +156,8 @@ divide_pool(ResGroupPool *pool, ResGroupPoolKind kind, double cores, const ResGr
 		share->virtual_us = Min(share->virtual_us, pool->clock_us + virtual_us(share, max_lead_us));
 		share->was_capped = false;
 		share->is_light = kind == RESGROUP_POOL_WEIGHTED && now_ns - share->yielded_ns > USE_NS &&
-			share->virtual_us < pool->clock_us - virtual_us(share, TURN_US);
+			share->virtual_us < pool->clock_us - virtual_us(share, TURN_US) &&
+			!wants_its_share(share, cores, pool_weight);
 		if (!resgroup_scheduler_is_active(share))
 			continue;
 		nactive++;
@@ -260,6 +285,7 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 		share->virtual_us += virtual_us(share, share->used_us);
 		share->use = resgroup_smooth(share->use, (double) share->used_us * NS_PER_US / elapsed_ns,
 									 elapsed_ns, USE_NS);
+		share->demand = resgroup_smooth(share->demand, share->contenders, Min(elapsed_ns, USE_NS / 10), USE_NS);
 		neighbour_seen |= share->is_light && share->used_us > 0;
 		share->contenders = share->yielders = share->ranked = share->running = 0;
 	}

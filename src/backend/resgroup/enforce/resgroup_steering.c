@@ -47,8 +47,8 @@ static int64 looked_ns = 0;
 static Size
 lay_out(Size offset, char *base, void *pointer, Size count, Size size)
 {
-	if (base !=NULL)
-		*(char **) pointer = base +offset;
+	if (base != NULL)
+		*(char **) pointer = base + offset;
 
 	return add_size(offset, CACHELINEALIGN(mul_size(count, size)));
 }
