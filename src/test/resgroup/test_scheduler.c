@@ -36,6 +36,7 @@ typedef struct Machine
 	int			ngroups;
 	ResGroupShare groups[MAX_GROUPS];
 	double		busy_fraction[MAX_GROUPS];	/* of its members' time */
+	bool		is_pooled[MAX_GROUPS];	/* and so in no census while idle */
 	double		cores_used[MAX_GROUPS]; /* in the last run */
 	int			most_running[MAX_GROUPS];
 	int			times_yielded[MAX_GROUPS];
@@ -82,7 +83,9 @@ step(Machine *machine)
 {
 	ResGroupShare *shares[MAX_GROUPS];
 	ResGroupTask tasks[MAX_MEMBERS];
-	ResGroupCensus census = {.shares = shares,.nshares = machine->ngroups,.tasks = tasks};
+	ResGroupShare *counted[MAX_GROUPS];
+	ResGroupCensus census = {.shares = counted,.tasks = tasks};
+	bool		has_task[MAX_GROUPS] = {0};
 	int			running[MAX_GROUPS] = {0};
 	int			ntasks = 0;
 	int			runnable = machine->clients + machine->programs;
@@ -99,6 +102,7 @@ step(Machine *machine)
 		{
 			ResGroupTask *task = &tasks[ntasks++];
 
+			has_task[group] = true;
 			task->id = i;
 			task->share = shares[group];
 			task->since_ns = machine->members[i].since_ns;
@@ -106,6 +110,12 @@ step(Machine *machine)
 		}
 	}
 
+	census.nshares = 0;
+	for (int i = 0; i < machine->ngroups; i++)
+	{
+		if (!machine->is_pooled[i] || has_task[i])
+			counted[census.nshares++] = shares[i];
+	}
 	census.ntasks = ntasks;
 	census.clients = census.outsiders = machine->clients + machine->phantoms;
 	resgroup_scheduler_decide(&machine->scheduler, &census, machine->now_ns);
@@ -269,6 +279,19 @@ check_light_group(int cores)
 	EXPECT(machine->cores_used[busy] >= 0.98 * (cores - 1));
 }
 
+static void
+check_pooled_tenant(int cores)
+{
+	Machine    *machine = new_machine(cores, 0);
+	int			tenant = add_group(machine, RESGROUP_POOL_WEIGHTED, 1, 1);
+
+	add_group(machine, RESGROUP_POOL_WEIGHTED, cores, 2 * cores);
+	machine->is_pooled[tenant] = true;
+	machine->busy_fraction[tenant] = 0.1;
+	run(machine, 4, 0, 0);
+	EXPECT(machine->groups[tenant].is_light);
+}
+
 /* A group that the kernel keeps behind is not taken for a light one. */
 static void
 check_weights_beside_programs(int cores)
@@ -354,6 +377,7 @@ test_scheduler(PG_FUNCTION_ARGS)
 	check_weights(cores, RESGROUP_POOL_WEIGHTED, MAX_GROUPS);
 	check_weights(cores, RESGROUP_POOL_BACKGROUND, 2);
 	check_light_group(cores);
+	check_pooled_tenant(cores);
 	check_weights_beside_programs(cores);
 	check_lanes_of_limit(cores);
 	check_capped_group(cores);

@@ -325,6 +325,7 @@ typedef struct ResGroupShare
 	double		virtual_us;
 	double		use;			/* in cores */
 	double		demand;			/* members that want a core, on average */
+	int64		counted_ns;		/* when it was last in a census */
 	double		allowed;		/* in cores, if all that are active contend */
 	int64		yielded_ns;		/* when a member last was to yield */
 	bool		is_light;

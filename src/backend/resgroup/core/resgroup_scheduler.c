@@ -261,6 +261,19 @@ rank_tasks(ResGroupTask *tasks, int ntasks, int64 now_ns)
 	qsort(tasks, ntasks, sizeof(ResGroupTask), compare_keys);
 }
 
+/* A tenant behind a pooler is in no census between its transactions. */
+static void
+note_demand(ResGroupShare *share, int64 elapsed_ns, int64 now_ns)
+{
+	int64		present_ns = Min(elapsed_ns, USE_NS / 10);
+	int64		absent_ns = now_ns - elapsed_ns - share->counted_ns;
+
+	if (absent_ns > 0)
+		share->demand = resgroup_smooth(share->demand, 0, absent_ns, USE_NS);
+	share->demand = resgroup_smooth(share->demand, share->contenders, present_ns, USE_NS);
+	share->counted_ns = now_ns;
+}
+
 /* Decide which tasks run, and reorder them. */
 void
 resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, int64 now_ns)
@@ -285,7 +298,7 @@ resgroup_scheduler_decide(ResGroupScheduler *scheduler, ResGroupCensus *census, 
 		share->virtual_us += virtual_us(share, share->used_us);
 		share->use = resgroup_smooth(share->use, (double) share->used_us * NS_PER_US / elapsed_ns,
 									 elapsed_ns, USE_NS);
-		share->demand = resgroup_smooth(share->demand, share->contenders, Min(elapsed_ns, USE_NS / 10), USE_NS);
+		note_demand(share, elapsed_ns, now_ns);
 		neighbour_seen |= share->is_light && share->used_us > 0;
 		share->contenders = share->yielders = share->ranked = share->running = 0;
 	}
