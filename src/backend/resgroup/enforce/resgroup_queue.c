@@ -56,7 +56,7 @@ static int64 queued_at_ns;
 static uint64 choosing_until_us = 0;
 static bool has_put_off_yield = false;
 
-/* We did so, and then left without asking for a place. */
+/* We did so, and then left with neither that yield nor a wait in the queue. */
 static bool owes_yield = false;
 
 static Activity
@@ -224,6 +224,7 @@ static pg_noinline void
 await_place(ResGroupHandle link, ResGroupPlaceState state)
 {
 	resgroup_safepoint_assert();
+	has_put_off_yield = false;
 	awaited = link;
 	queued_at_ns = resgroup_now_ns();
 	PG_TRY();
@@ -270,8 +271,6 @@ resgroup_queue_enter(bool under_way)
 	ResGroupProc *self = MyResGroupProc;
 	ResGroupChain *chain = MyResGroupChain;
 
-	has_put_off_yield = false;
-
 	/* We can be moved while we wait. */
 	do
 	{
@@ -304,6 +303,8 @@ resgroup_queue_enter(bool under_way)
 
 	if (unlikely(self->must_yield))
 		resgroup_interrupt_request(RESGROUP_REQUEST_SLEEP);
+	else
+		has_put_off_yield = false;
 }
 
 void
@@ -321,6 +322,7 @@ resgroup_queue_note_switch(void)
 bool
 resgroup_queue_puts_off_yield(void)
 {
+	has_put_off_yield = false;
 	if (!MyResGroupProc->must_yield || !IsTransactionBlock() || resgroup_queue_is_placed() ||
 		pg_atomic_read_u64(&MyResGroupProc->used[RESGROUP_CPU]) >= choosing_until_us)
 		return false;

@@ -99,6 +99,7 @@ at_best_below(1, sub { yields_after_key('SELECT') }, 'a client that the queue tu
 release($occupant);
 at_best_below(0, sub { -yields_after_key('SELECT') }, 'one that gets a place does, however short its work');
 at_best_below(0, sub { -yields_after_key('') }, 'and so does one that never asks for a place');
+at_best_below(0, sub { -yields_after_key('SELECT no_such_column') }, 'or fails as soon as it has one');
 
 signal_session($job->[3], 'cancel');
 like(finish(pop @$job), qr/user request/, 'a member that yields can be cancelled');
