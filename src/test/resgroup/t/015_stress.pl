@@ -205,8 +205,10 @@ for (my $epoch = 1; $epoch <= 2 or time < $deadline; $epoch++)
 		1,
 		"epoch $epoch: balances add up");
 
-	# Concurrent changes of one role's defaults fail that way upstream too.
-	my @surprises = grep { /TRAP|PANIC|XX00|runtime error|by signal (?!9)/ and !/tuple concurrently/ }
+	# Concurrent changes of one role's defaults fail that way upstream too.  And a
+	# process that is exiting at a crash tells its client over a socket that it has given up.
+	my $upstreams = $crashes ? qr/tuple concurrently|send data to client: Bad file descriptor/ : qr/tuple concurrently/;
+	my @surprises = grep { /TRAP|PANIC|XX00|runtime error|by signal (?!9)/ and not /$upstreams/ }
 	  split /\n/, slurp_file($node->logfile, $log_offset);
 	is_deeply(\@surprises, [], "epoch $epoch: no crash or internal error");
 }
